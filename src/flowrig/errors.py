@@ -8,7 +8,8 @@ FlowrigError
     └── ResultError     a saved result, or a place to save one
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -41,6 +42,15 @@ class InputError(FlowrigError):
     def __init__(self, *problems: Problem | str) -> None:
         super().__init__(*problems)
         self.problems = tuple(Problem(each) if isinstance(each, str) else each for each in problems)
+
+    @classmethod
+    @contextmanager
+    def about(cls, setting: str, file: str | None = None) -> Iterator[None]:
+        """Tell a parser's ValueError as this error, about one setting or option."""
+        try:
+            yield
+        except ValueError as error:
+            raise cls(Problem(str(error), setting, file)) from None
 
     def __str__(self) -> str:
         lines = [str(problem) for problem in self.problems[:_MOST_PROBLEMS_SHOWN]]

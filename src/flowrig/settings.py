@@ -25,7 +25,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, ErrorDetails, InitErrorDetails, PydanticCustomError, core_schema
 
 from flowrig.errors import quote, suggest
-from flowrig.units import Duration, Rate, Share
+from flowrig.units import Duration, Rate, Share, above_zero
 
 Where = tuple[str | int, ...]
 Mistake = tuple[Where, str]
@@ -221,10 +221,15 @@ def one_or_more(kind: type[Settings]) -> GetPydanticSchema:
     )
 
 
-def above_zero(duration: Duration) -> Duration:
-    if not duration:
-        raise ValueError("this cannot be zero; write a duration like 1m")
-    return duration
+def format_version(known: int) -> AfterValidator:
+    """Annotates the setting that says which version of its format a file has."""
+
+    def check(version: int) -> int:
+        if version != known:
+            raise ValueError(f"this flowrig reads version {known}, not {version}; upgrade flowrig")
+        return version
+
+    return AfterValidator(check)
 
 
 def out_of_order(settings: Settings, low: str, high: str) -> Mistakes:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Self
 
-from flowrig.errors import quote
+from flowrig.errors import InputError, quote
 
 MILLISECOND = 1_000
 SECOND = 1_000 * MILLISECOND
@@ -66,6 +66,12 @@ def _micros_in(value: object) -> int:
     if float(text):
         raise ValueError(f"{text} has no unit; write {text}ms or {text}s")
     return 0
+
+
+def above_zero(duration: Duration) -> Duration:
+    if not duration:
+        raise ValueError("this cannot be zero; write a duration like 1m")
+    return duration
 
 
 class Share(float):
@@ -150,6 +156,10 @@ def humanize(seconds: float) -> str:
     return f"{whole}{large} {rest}{small}" if rest else f"{whole}{large}"
 
 
-def counted(count: float, noun: str, plural: str | None = None) -> str:
-    """`1 call`, `1,200 calls`."""
-    return f"{count:,.0f} {noun if count == 1 else plural or f'{noun}s'}"
+def duration_option(
+    value: object, option: str, error: type[InputError] = InputError, *, zero: bool = True
+) -> Duration:
+    """An argument of a function or a command, whose mistake is told under the argument's name."""
+    with error.about(option):
+        duration = Duration.parse(value)
+        return duration if zero else above_zero(duration)

@@ -1,6 +1,11 @@
+import pandas as pd
 import pytest
 
-from flowrig.traffic.redaction import redact_text
+from flowrig.traffic.redaction import redact
+
+
+def redact_text(url):
+    return redact(pd.DataFrame({"url": [url]}))["url"].item()
 
 
 @pytest.mark.parametrize(

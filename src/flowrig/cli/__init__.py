@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from flowrig.cli import authoring, calling, checking, experimenting, recordings, reporting, running, serving
+from flowrig.cli import (
+    authoring,
+    calling,
+    checking,
+    experimenting,
+    recordings,
+    reporting,
+    restarting,
+    running,
+    serving,
+)
 from flowrig.errors import FlowrigError
 from flowrig.version import __version__
 
@@ -16,7 +26,17 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, and so perhaps a secret
 )
-for _module in (running, checking, experimenting, recordings, reporting, calling, serving, authoring):
+for _module in (
+    running,
+    checking,
+    experimenting,
+    recordings,
+    reporting,
+    calling,
+    serving,
+    restarting,
+    authoring,
+):
     app.add_typer(_module.commands)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from flowrig.cli.common import Changes, ScenarioFile, Seed, load_changed
-from flowrig.cli.running import Allow, live_targets
+from flowrig.cli.live import Allow, live_targets
 from flowrig.errors import InputError, Problem
 from flowrig.units import SECOND, humanize
 
@@ -38,11 +38,10 @@ def call(
     changes: Changes = None,
 ) -> None:
     """Send one request of a step, and show it, the reply and the row that would apply."""
-    from flowrig.wire.outgoing import endpoint_step
     from flowrig.wire.single_call import call_once
 
     loaded = load_changed(scenario, changes).with_seed(seed)
-    target = endpoint_step(loaded, step).target
+    target = loaded.endpoint(step).target
     if body is not None:
         loaded = loaded.replace({f"steps.{step}.body": body})
     named = [] if live is None else [live if "=" in live.partition("://")[0] else f"{target}={live}"]

@@ -39,10 +39,7 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
             raise ScenarioError(
                 Problem(f"{quote(change)} is not PATH=VALUE, like job_queue.every=5m", "--set")
             )
-        document = read_yaml(text, f"--set {path}")
-        if document.mistakes:
-            raise document.origin.error(document.mistakes)
-        parsed[path.strip()] = document.content
+        parsed[path.strip()] = read_yaml(text, f"--set {path}").checked()
     return parsed
 
 
@@ -53,10 +50,7 @@ def parse_table(written: str | None) -> Any:
     if written is None:
         return None
     if written.lower().endswith((".yaml", ".yml", ".json")):
-        document = read_file(Path(written))
-        if document.mistakes:
-            raise document.origin.error(document.mistakes)
-        rows = document.content
+        rows = read_file(Path(written)).checked()
         return rows.get("actions", rows) if isinstance(rows, dict) else rows or {}
     has_bare_rows = ": " in written and "\n" not in written and not written.lstrip().startswith("{")
     return (

@@ -75,10 +75,7 @@ def _parse_values(options: list[str]) -> dict[str, list[Any]]:
             raise InputError(
                 Problem(f"{quote(option)} is not PATH=A,B, like job_queue.every=1m,5m", "--vary")
             )
-        document = read_yaml(f"[{text}]", f"--vary {path}")
-        if document.mistakes:
-            raise document.origin.error(document.mistakes)
-        settings.setdefault(path.strip(), []).extend(document.content)
+        settings.setdefault(path.strip(), []).extend(read_yaml(f"[{text}]", f"--vary {path}").checked())
     return settings
 
 

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import typer
 
-from flowrig.cli import running
 from flowrig.cli.common import (
     Changes,
     Seed,
@@ -16,7 +15,8 @@ from flowrig.cli.common import (
     progress_bar,
     write_file,
 )
-from flowrig.cli.running import LIVE_PANEL
+from flowrig.cli.live import LIVE_PANEL, MaxCalls, MaxDuration, MaxInFlight, MaxPerSecond, live_targets
+from flowrig.cli.output import AsJson, Csv, Explain, Har, Out, Output, exit_for
 from flowrig.errors import InputError, Problem, quote
 from flowrig.wire import caps
 
@@ -71,12 +71,12 @@ def replay(
     fold: Annotated[bool, typer.Option("--fold", help="Make each message a token, not each call.")] = False,
     speed: Annotated[float, typer.Option(help="2 plays the recording in half the time.")] = 1,
     scale: Annotated[float, typer.Option(help="2 sends each message twice.")] = 1,
-    out: running.Out = None,
-    csv: running.Csv = False,
-    har: running.Har = None,
+    out: Out = None,
+    csv: Csv = False,
+    har: Har = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Save an HTML page with plots.")] = None,
-    as_json: running.AsJson = False,
-    explain: running.Explain = None,
+    as_json: AsJson = False,
+    explain: Explain = None,
     host: Host = None,
     path: Below = None,
     method: Method = None,
@@ -98,15 +98,15 @@ def replay(
     send_writes: Annotated[
         bool, _option(LIVE_PANEL, None, "Send POST, PUT, DELETE and the like too.", "--send-writes")
     ] = False,
-    max_calls: running.MaxCalls = caps.MAX_CALLS,
-    max_in_flight: running.MaxInFlight = caps.MAX_IN_FLIGHT,
-    max_per_second: running.MaxPerSecond = caps.MAX_PER_SECOND,
-    max_duration: running.MaxDuration = caps.MAX_DURATION,
+    max_calls: MaxCalls = caps.MAX_CALLS,
+    max_in_flight: MaxInFlight = caps.MAX_IN_FLIGHT,
+    max_per_second: MaxPerSecond = caps.MAX_PER_SECOND,
+    max_duration: MaxDuration = caps.MAX_DURATION,
 ) -> None:
     """Replay a recording call for call, or see what another action table would have done."""
     from flowrig.experiments import replay as replaying
 
-    output = running.Output(out, csv, har, as_json, explain or [])
+    output = Output(out, csv, har, as_json, explain or [])
     for option, is_given, needed, is_there in [
         ("--set", changes, "--scenario FILE", scenario),
         ("--send-writes", send_writes, "--live URL", live),
@@ -116,9 +116,7 @@ def replay(
     for option, file in {"--har": har, "--report": report}.items():
         _check_not_among([*files, str(scenario or files[0])], file, option)
     limits = {name: value for name, value in context.params.items() if name.startswith("max_")}
-    servers = running.live_targets(
-        [live if "=" in live else f"service={live}"] if live else None, None, **limits
-    )
+    servers = live_targets([live if "=" in live else f"service={live}"] if live else None, None, **limits)
     try:
         with plain_warnings(), progress_bar("replay") as progress:
             result = replaying.replay(
@@ -143,7 +141,7 @@ def replay(
     if report:
         _write_report(result, report)
         typer.echo(f"Saved to {report}", err=as_json)
-    raise running.exit_for(result)
+    raise exit_for(result)
 
 
 @commands.command("import")

@@ -8,13 +8,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from flowrig.engine.luck import Floats, Uniforms
-from flowrig.engine.world import World
+from flowrig.engine.luck import Floats, Luck, Uniforms
 from flowrig.errors import InputError, ScenarioError
 from flowrig.scenario.arrivals import Source, too_many_tokens
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.values import MOST_TOKENS
-from flowrig.units import HOUR, LONGEST, MINUTE, SECOND, local_moment
+from flowrig.units import HOUR, LONGEST, MINUTE, SECOND, epoch_micros, local_moment
 
 Moments = NDArray[np.int64]
 
@@ -25,17 +24,17 @@ _TOO_LONG: Final = "these arrivals go on for more than 100 years; write fewer, o
 class Arrivals:
     """Moments in order, each with its source's position. At one instant, the first listed comes first."""
 
-    def __init__(self, world: World) -> None:
-        scenario, room = world.scenario, MOST_TOKENS
+    def __init__(self, scenario: Scenario) -> None:
+        luck, room = Luck(scenario.seed), MOST_TOKENS
         parts: list[Moments] = []
         self._rows: dict[int, Moments] = {}
         seen = Counter[str | None]()
         for position, source in enumerate(scenario.arrivals):
             # By name, so that adding or moving another source leaves this one's luck alone.
-            uniforms = world.luck.uniforms(f"arrivals.{source.name or ''}.{seen[source.name]}", _CHUNK)
+            uniforms = luck.uniforms(f"arrivals.{source.name or ''}.{seen[source.name]}", _CHUNK)
             seen[source.name] += 1
             try:
-                offsets, rows = _offsets(world, source, uniforms, room // source.size)
+                offsets, rows = _offsets(scenario, source, uniforms, room // source.size)
             except ValueError as error:
                 raise scenario.error(("arrivals", position), str(error)) from None
             except InputError as error:
@@ -70,10 +69,12 @@ class Arrivals:
         )
 
 
-def _offsets(world: World, source: Source, uniforms: Uniforms, room: int) -> tuple[Moments, Moments | None]:
+def _offsets(
+    scenario: Scenario, source: Source, uniforms: Uniforms, room: int
+) -> tuple[Moments, Moments | None]:
     """From the source's own start; for a recording, with the row behind each."""
     if source.file:
-        return recorded_arrivals(world.scenario, source, room)
+        return recorded_arrivals(scenario, source, room)
     if source.at is not None:
         _check_room(len(source.at), source, room)
         offsets = np.array(source.at, dtype=np.int64)
@@ -83,7 +84,8 @@ def _offsets(world: World, source: Source, uniforms: Uniforms, room: int) -> tup
         _check_length(count * source.every)
         offsets = np.arange(count, dtype=np.int64) * int(source.every)
     else:
-        offsets = _poisson(source, uniforms, room, world.epoch + source.from_, world.scenario.zone)
+        begins = epoch_micros(scenario.start_moment) + source.from_
+        offsets = _poisson(source, uniforms, room, begins, scenario.zone)
     return offsets, None
 
 

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.world import World
 from flowrig.errors import InputError, ScenarioError
 from flowrig.rules.receive import KEY_PARAMETER, RECEIVE_PATH, Parameters
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.recordings import Recorded
 from flowrig.scenario.steps import ReceiveStep
+from flowrig.scenario.values import REDACTED
 from flowrig.settings import Where
-from flowrig.traffic.inbound import read_inbound, token_numbers
-from flowrig.traffic.redaction import REDACTED
+from flowrig.traffic.inbound import token_numbers
 from flowrig.traffic.tape import Tape, codes_of
 from flowrig.traffic.tapes import sources_on, tape_of
 
@@ -61,14 +60,14 @@ def recorded_requests(world: World, name: str, position: int) -> list[RecordedRe
     recorded = step.callbacks[position].recorded
     assert recorded
     playback = Playback.of(scenario, recorded, where)
-    requests = read_inbound(playback.tape.inbound)
+    requests = playback.tape.requests
     own = [at for at, request in enumerate(requests) if (request.app, request.node) == task]
     if not own:
         path = RECEIVE_PATH.format(app=task[0], node=task[1])
         raise scenario.error(
             where, f"it holds no request to {path}; set app and node as in the recorded URLs"
         )
-    tokens, codes = token_numbers(requests, len(Arrivals(world).moments)), codes_of(playback.tape.inbound)
+    tokens, codes = token_numbers(requests, len(world.arrivals.moments)), codes_of(playback.tape.inbound)
     keys = {at: ",".join(requests[at].parameters.get(KEY_PARAMETER, ())) for at in own}
     right = {REDACTED, *(keys[at] for at in own if codes[at] == 200)}
     moments = {at: playback.on_clock(int(playback.tape.inbound_starts[at])) for at in own}

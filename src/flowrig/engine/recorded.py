@@ -3,11 +3,10 @@
 from functools import lru_cache, partial
 from itertools import cycle
 
-from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.clock import NORMAL
 from flowrig.engine.modelled import ModelledTarget
 from flowrig.engine.playback import Playback
-from flowrig.engine.target import APPLIED, MAYBE_APPLIED, NOT_APPLIED, Call, Reply
+from flowrig.engine.target import Call, Reply, applied_after
 from flowrig.engine.tokens import Token
 from flowrig.engine.world import World
 from flowrig.rules.codes import TIMEOUT
@@ -33,9 +32,8 @@ class RecordedTarget(ModelledTarget):
             tape.durations.data,
             tape.retry_afters.data,
         )
-        self._may_have_worked = tape.may_have_worked.data
         self._as_in = lru_cache(maxsize=4096)(self._reply_in)
-        arrivals = Arrivals(world)
+        arrivals = world.arrivals
         own = [at for at, each in sources_on(recorded, scenario).items() if tape_of(each, scenario) is tape]
         self._rows, self._arrivals = arrivals.rows_from(own).data, arrivals.moments.data
         if recorded.by == "attempt" or not tape.is_timed:
@@ -73,11 +71,8 @@ class RecordedTarget(ModelledTarget):
 
     def _reply_in(self, row: int) -> Reply:
         code, duration, wait = self._codes[row], self._durations[row], self._waits[row]
-        applied = (
-            APPLIED if 200 <= code <= 299 else MAYBE_APPLIED if self._may_have_worked[row] else NOT_APPLIED
-        )
         latency = self.latency if duration == UNKNOWN else lambda token: duration
-        return Reply(code, applied, latency, None if wait == UNKNOWN else wait)
+        return Reply(code, applied_after(code), latency, None if wait == UNKNOWN else wait)
 
     def _give(self, call: Call, reply: Reply) -> bool:
         if reply.code == TIMEOUT and self._own_timeouts and not reply.cause:

@@ -9,7 +9,6 @@ from flowrig.engine.world import World
 from flowrig.rules.items import NumericItem
 from flowrig.scenario.flow import Flow
 from flowrig.scenario.routes import STAY
-from flowrig.scenario.steps import ReceiveStep
 
 
 class Place(Protocol):
@@ -29,7 +28,7 @@ class Router:
     def __init__(self, world: World, places: Mapping[str, Place]) -> None:
         self._world, self._places = world, places
         self._flow: Flow = world.scenario.flow
-        receivers = [step for step in world.scenario.steps.values() if isinstance(step, ReceiveStep)]
+        receivers = world.scenario.receivers.values()
         self._numeric_items = frozenset(
             name for step in receivers for name, item in step.items.items() if isinstance(item, NumericItem)
         )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.callers import Caller
 from flowrig.engine.clock import NORMAL
 from flowrig.engine.endpoint import EndpointStep
@@ -22,7 +21,7 @@ from flowrig.engine.steps import DelayStep, Ending, Step
 from flowrig.engine.target import Target
 from flowrig.engine.targets import model_of
 from flowrig.engine.tokens import Token
-from flowrig.engine.values import values_for
+from flowrig.engine.values import starting_data
 from flowrig.engine.world import World
 from flowrig.rules.deadline import ARRIVED, ENTERED
 from flowrig.rules.items import Data
@@ -71,7 +70,7 @@ class Simulation:
         self._on_arrival = self._connect_callers()
         self._source_names: list[str] = []
         self._entrances = [*map(self.entrance, scenario.source_names, scenario.arrivals)]
-        self.arrivals = Arrivals(world)
+        self.arrivals = world.arrivals
         self._guard, self._progress = Guard(world), progress
         self._stopped_at: int | None = 0
         world.clock.checkpoint = self._checkpoint
@@ -117,29 +116,33 @@ class Simulation:
         scenario = self.world.scenario
         if name not in self._source_names:
             self._source_names.append(name)
-        first = source.step or next(iter(self.steps))
+        first = scenario.entry_of(source)
         # A flow that can never get to a receive step has no callers there.
         reachable = scenario.flow.reachable([first]) if self._on_arrival else set()
         return Entrance(
             self._source_names.index(name),
             self.steps[first],
-            values_for(self.world.luck, "data", {**scenario.data, **source.data}),
+            starting_data(self.world.luck, scenario, source),
             [set_off for step, set_off in self._on_arrival if step in reachable],
             source.state == "errored",
         )
 
     def records(self) -> Records:
         """All that has happened so far. The simulation can go on afterwards."""
-        world = self.world
-        return self._wind_up(dict(world.tokens), *deepcopy((world.recorder, self.errored_tasks.batches)))()
+        recorder, batches = deepcopy((self.world.recorder, self.errored_tasks.batches))
+        for token in self.world.tokens.values():
+            token.step.record_open(token, recorder)
+        return self._closer(recorder, batches)()
 
-    def _wind_up(
-        self, tokens: dict[int, Token], recorder: Recorder, batches: list[Batch]
-    ) -> Callable[[], Records]:
-        """Write the rows that are still open. What is left to do then needs no simulation."""
+    def wind_up(self) -> Callable[[], Records]:
+        """End the simulation for good. What this returns gives the records, and holds on to nothing else."""
+        tokens, recorder = self.world.tokens, self.world.recorder
         while tokens:
             _, token = tokens.popitem()  # its row takes its place in memory
             token.step.record_open(token, recorder)
+        return self._closer(recorder, self.errored_tasks.batches)
+
+    def _closer(self, recorder: Recorder, batches: list[Batch]) -> Callable[[], Records]:
         return partial(recorder.close, batches, list(self.steps), self._source_names[:], self._stopped_at)
 
     def _step(self, index: int, name: str) -> Step:
@@ -195,11 +198,11 @@ def simulate(
 ) -> Records:
     """A whole run, of which only the records are kept."""
     simulation = Simulation(scenario, targets, progress)
-    recorder, tokens = simulation.world.recorder, len(simulation.arrivals.moments)
+    tokens = len(simulation.arrivals.moments)
     # A model leaves no cycles behind as it runs, but a user's mock may.
     with _collector_paused() if tokens > _CROWD and not targets else nullcontext():
         simulation.run()
-        close = simulation._wind_up(simulation.world.tokens, recorder, simulation.errored_tasks.batches)
+        close = simulation.wind_up()
     del simulation
     if tokens > _WORTH_COLLECTING:
         gc.collect()  # its parts refer to each other, and would otherwise linger beside the tables

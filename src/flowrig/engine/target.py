@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Final, Protocol
 
 from flowrig.engine.tokens import Token
+from flowrig.rules.codes import MAY_HAVE_WORKED, SUCCESSFUL
 from flowrig.rules.items import Data
 
 NOT_APPLIED: Final = 0
@@ -14,6 +15,11 @@ MAYBE_APPLIED: Final = 2
 CAUSES: Final = (None, "outage", "rate_limit", "capacity")
 """Why a target refused a request, if it did."""
 NO_CAUSE, OUTAGE, RATE_LIMIT, CAPACITY = range(len(CAUSES))
+
+
+def applied_after(code: int) -> int:
+    """What its answer alone says of a call, for a target that cannot be looked into."""
+    return APPLIED if code in SUCCESSFUL else MAYBE_APPLIED if code in MAY_HAVE_WORKED else NOT_APPLIED
 
 
 @dataclass(slots=True)

@@ -5,7 +5,14 @@ from functools import lru_cache
 
 from flowrig.engine.luck import Luck
 from flowrig.rules.items import Data, Value
+from flowrig.scenario.arrivals import Source
+from flowrig.scenario.model import Scenario
 from flowrig.scenario.values import Drawn
+
+
+def starting_data(luck: Luck, scenario: Scenario, source: Source | None) -> Callable[[int], Data]:
+    """From a token's number to the data that it arrives with."""
+    return values_for(luck, "data", {**scenario.data, **(source.data if source else {})})
 
 
 def values_for(luck: Luck, setting: str, values: Mapping[str, Value | Drawn]) -> Callable[[int], Data]:

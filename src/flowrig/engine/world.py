@@ -1,7 +1,9 @@
 """What all parts of one simulation share."""
 
 from collections.abc import Callable
+from functools import cached_property
 
+from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.clock import Clock
 from flowrig.engine.luck import Luck
 from flowrig.engine.records import Recorder
@@ -26,6 +28,10 @@ class World:
         """Make this a dict, and it keeps the data of each token that ends."""
         self.on_mistake: Callable[[ScenarioError], None] = _stop
         """Told when a token's data does not fit a setting. If it returns, the token goes on without it."""
+
+    @cached_property
+    def arrivals(self) -> Arrivals:
+        return Arrivals(self.scenario)
 
 
 def _stop(error: ScenarioError) -> None:

@@ -18,13 +18,21 @@ from flowrig.experiments.display import (
     seeds_in_words,
     signed,
 )
-from flowrig.experiments.measuring import Figures, Name, Sample, figures_of, names_of, seeds_for
+from flowrig.experiments.measuring import (
+    Figures,
+    Name,
+    Sample,
+    counted_tokens,
+    figures_of,
+    names_of,
+    seeds_for,
+)
 from flowrig.experiments.parallel import Placement, Workload
 from flowrig.results.intervals import CONFIDENCE, Estimate
 from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario, ScenarioLike, load
-from flowrig.units import counted
+from flowrig.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -184,10 +192,8 @@ def _run_both(before: Scenario, after: Scenario, seed: int, progress: Progress |
 
 
 def _fates(result: Result) -> pd.DataFrame:
-    """The tokens that the figures count, by number."""
-    tokens = result.tokens.set_index("token")
-    fates = tokens[["outcome", "step"]].assign(offset=tokens["arrived"] - result.start)
-    return fates.iloc[len(fates) - int(result.summary["tokens"]) :]
+    tokens = counted_tokens(result)
+    return tokens[["outcome", "step"]].assign(offset=tokens["arrived"] - result.start)
 
 
 def _verdict(name: Name, change: Estimate) -> str:

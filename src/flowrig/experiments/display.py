@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from flowrig.scenario import markup
 from flowrig.scenario.expectations import Figure
+from flowrig.words import columns
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,7 @@ class Grid:
     """For each column, < or >."""
 
     def text(self) -> str:
-        lines = [self.header, *self.rows]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        return "\n".join(
-            "  ".join(map("{:{}{}}".format, line, self.align, widths)).rstrip() for line in lines
-        )
+        return "\n".join(columns([self.header, *self.rows], self.align))
 
     def html(self) -> Markup:
         return markup.table(self.header, self.rows, [at for at, side in enumerate(self.align) if side == ">"])

@@ -15,13 +15,13 @@ from flowrig.experiments.recordings.drafting import draft, inline_arrivals, shif
 from flowrig.experiments.recordings.loading import Loaded, Recording
 from flowrig.experiments.recordings.modelling import model_target
 from flowrig.experiments.recordings.plans import Planner
-from flowrig.experiments.recordings.side_by_side import columns
 from flowrig.experiments.recordings.transcript import transcribe
 from flowrig.results.files import write_whole
 from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.document import LARGEST_FILE, read_yaml
-from flowrig.units import SECOND, Duration, counted, humanize
+from flowrig.units import SECOND, Duration, humanize
+from flowrig.words import columns, counted, paragraphs
 
 _ARRIVALS_HEADER: Final = "time_s\n"
 _COUNTS: Final = ("tokens", "completed", "errored", "calls")
@@ -116,7 +116,7 @@ class Fit:
 
     def __repr__(self) -> str:
         rows = [[name, *(_shown(name, each) for each in row)] for name, *row in self.closeness.itertuples()]
-        return "\n".join([*columns([["", *self.closeness.columns], *rows]), "", *self.notes])
+        return paragraphs(columns([["", *self.closeness.columns], *rows], "<>>"), self.notes)
 
 
 def _shares(calls: pd.DataFrame) -> "pd.Series[float]":
@@ -130,13 +130,9 @@ def _latency(calls: pd.DataFrame, seconds: "pd.Series[float]") -> dict[str, floa
 
 
 def _shown(name: str, value: float) -> str:
-    return (
-        f"{value:,.0f}"
-        if name in _COUNTS
-        else f"{value:.1%}"
-        if name.startswith("share")
-        else humanize(value)
-    )
+    if name in _COUNTS:
+        return f"{value:,.0f}"
+    return f"{value:.1%}" if name.startswith("share") else humanize(value)
 
 
 def _sealed(text: str) -> str:

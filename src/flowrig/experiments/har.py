@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import parse_qsl
@@ -13,19 +14,20 @@ import pandas as pd
 
 from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.luck import Luck
-from flowrig.engine.values import values_for
-from flowrig.engine.world import World
+from flowrig.engine.values import starting_data
 from flowrig.results.files import write_whole
 from flowrig.results.result import Result
+from flowrig.rules.items import Data
 from flowrig.rules.receive import ID_PARAMETER, KEY_PARAMETER, RECEIVE_PATH, SAVE_ONLY_PARAMETER
-from flowrig.scenario.steps import EndpointStep
-from flowrig.scenario.templates import names_in
+from flowrig.scenario.values import REDACTED
+from flowrig.settings import NOTHING
 from flowrig.traffic.formats.har import MESSAGE_ID
-from flowrig.traffic.redaction import REDACTED, redact
+from flowrig.traffic.redaction import redact
 from flowrig.traffic.tape import Tape
-from flowrig.units import counted
 from flowrig.version import __version__
-from flowrig.wire.escaping import for_query, template, url_template
+from flowrig.wire.masking import Vault
+from flowrig.wire.outgoing import step_url
+from flowrig.words import counted
 
 _OWN_ORIGIN: Final = "https://bpm.invalid"
 _RETRY_AFTER: Final = r"(?im)^retry-after: (.*)$"
@@ -59,11 +61,11 @@ def write_har(result: Result, file: str | os.PathLike[str]) -> None:
 def _calls(result: Result) -> pd.DataFrame:
     """What a live run kept says most, then the recording that a replay came from, then the step."""
     attempts, scenario = result.attempts, result.scenario
-    steps = {name: step for name, step in scenario.steps.items() if isinstance(step, EndpointStep)}
-    urls = {name: _url_maker(result, step) for name, step in steps.items()}
+    steps, data = scenario.endpoints, _data_on_arrival(result)
+    urls = {name: step_url(step, Vault(shut=True)) for name, step in steps.items()}
     visits = attempts.drop_duplicates("visit").set_index("visit")
     made = [
-        urls[step](token)
+        urls[step](token, data(token))
         for step, token in zip(visits["step"].tolist(), visits["token"].tolist(), strict=True)
     ]
     calls = attempts[["sent", "finished", "status", "fault"]].assign(
@@ -78,28 +80,14 @@ def _calls(result: Result) -> pd.DataFrame:
     return calls.assign(retry_after=kept["headers"].str.extract(_RETRY_AFTER)[0])
 
 
-def _url_maker(result: Result, step: EndpointStep) -> Callable[[int], str]:
-    """Data items have the values that the token arrived with."""
-    scenario, path = result.scenario, url_template(step.request_url)
-    query = {key: value if isinstance(value, str) else REDACTED for key, value in step.query.items()}
-    values = {for_query(key): template(value) for key, value in query.items()}
-    has_items = bool(set(names_in((step.request_url, *query.values()))) - {"token"})
-    sources = result.tokens["source"].tolist()
+def _data_on_arrival(result: Result) -> Callable[[int], Data]:
+    scenario, sources = result.scenario, result.tokens["source"].tolist()
     draws = {
-        name: values_for(Luck(scenario.seed), "data", {**scenario.data, **source.data})
+        name: starting_data(Luck(scenario.seed), scenario, source)
         for name, source in zip(scenario.source_names, scenario.arrivals, strict=True)
     }
-    drawn: dict[int, Any] = {}
-
-    def url_for(token: int) -> str:
-        if has_items and token not in drawn and (draw := draws.get(sources[token - 1])):
-            drawn[token] = draw(token)
-        data = drawn.get(token, {})
-        url = path(token, data)
-        added = "&".join(f"{key}={for_query(value(token, data))}" for key, value in values.items())
-        return f"{url}{'&' if '?' in url else '?'}{added}" if added else url
-
-    return url_for
+    # Cached, since a token's second draw would be another one.
+    return cache(lambda token: draws[source](token) if (source := sources[token - 1]) in draws else NOTHING)
 
 
 def _as_recorded(result: Result) -> pd.DataFrame:
@@ -107,8 +95,8 @@ def _as_recorded(result: Result) -> pd.DataFrame:
     scenario, attempts = result.scenario, result.attempts
     if len(scenario.arrivals) != 1 or not isinstance(tape := scenario.arrivals[0].held, Tape):
         return pd.DataFrame({"method": [], "url": []}, dtype="str")
-    own = attempts[attempts["step"] == (scenario.arrivals[0].step or next(iter(scenario.steps)))]
-    rows = Arrivals(World(scenario)).rows_from([0])[own["token"].to_numpy() - 1]
+    own = attempts[attempts["step"] == scenario.entry_of(scenario.arrivals[0])]
+    rows = Arrivals(scenario).rows_from([0])[own["token"].to_numpy() - 1]
     recorded: pd.DataFrame = tape.calls.iloc[rows][["method", "url"]].set_index(own.index)
     whole = recorded["url"].str.replace(r"^//", "https://", regex=True)
     return recorded.assign(url=whole.str.replace(r"^/", "https://service.invalid/", regex=True))

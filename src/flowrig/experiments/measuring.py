@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from flowrig.engine.simulation import Progress
 from flowrig.errors import InputError, Problem, quote, suggest
@@ -12,8 +12,11 @@ from flowrig.experiments.parallel import Job, Placement, Workload
 from flowrig.results.intervals import MOST_RUNS
 from flowrig.results.result import Result
 from flowrig.runner import run
-from flowrig.scenario.expectations import FIGURES, Figure
+from flowrig.scenario.expectations import FIGURES, Figure, check_figure
 from flowrig.scenario.model import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Figures = dict[str | None, dict[str, float]]
 """One run's summaries, by source or step; None is the whole run."""
@@ -29,8 +32,7 @@ class Name(NamedTuple):
     def parse(cls, text: object, scenario: Scenario | None = None) -> Self:
         """Raises ValueError for an unknown figure, or a source or step that the scenario lacks."""
         scope, _, figure = str(text).strip().rpartition(".")
-        if figure not in FIGURES:
-            raise ValueError(f"there is no figure {quote(figure)}; {suggest(figure, FIGURES)}")
+        check_figure(figure)
         if scope and scenario and scope not in (known := [*scenario.source_names, *scenario.steps]):
             raise ValueError(f"there is no source or step {quote(scope)}; {suggest(scope, known)}")
         return cls(scope or None, figure)
@@ -75,6 +77,12 @@ def seeds_for(scenario: Scenario, runs: int | None) -> range:
 
 def figures_of(result: Result, names: Iterable[Name]) -> Figures:
     return {scope: result.summary_of(scope) for scope in {name.scope for name in names}}
+
+
+def counted_tokens(result: Result) -> "pd.DataFrame":
+    """The tokens that the figures count, by number. The others came first, in the warmup."""
+    tokens = result.tokens.set_index("token")
+    return tokens.iloc[len(tokens) - int(result.summary["tokens"]) :]
 
 
 def jobs_for(scenario: Scenario, seeds: Iterable[int], names: list[Name]) -> list[Job[Figures]]:

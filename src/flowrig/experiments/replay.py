@@ -109,4 +109,4 @@ def _plan(
 
 
 def _listens(scenario: Scenario) -> bool:
-    return any(each.recorded for step in scenario.steps.values() for each in getattr(step, "callbacks", ()))
+    return any(each.recorded for step in scenario.receivers.values() for each in step.callbacks)

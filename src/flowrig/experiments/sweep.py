@@ -18,7 +18,7 @@ from flowrig.experiments.measuring import Figures, Name, Sample, jobs_for, names
 from flowrig.experiments.parallel import Placement, Workload
 from flowrig.scenario.document import from_python
 from flowrig.scenario.model import Scenario, ScenarioLike, load
-from flowrig.units import counted
+from flowrig.words import counted
 
 MOST_ROWS: Final = 1_000_000
 
@@ -93,10 +93,8 @@ def sweep(
 
 
 def _ranking_figure(text: str, scenario: Scenario) -> Name:
-    try:
+    with InputError.about("rank_by"):
         return Name.parse(text, scenario)
-    except ValueError as error:
-        raise InputError(Problem(str(error), "rank_by")) from None
 
 
 def _combinations(

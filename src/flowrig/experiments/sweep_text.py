@@ -5,7 +5,7 @@ import pandas as pd
 from flowrig.experiments.display import Grid, as_text, averaged
 from flowrig.experiments.measuring import Name
 from flowrig.scenario.model import Scenario
-from flowrig.units import counted
+from flowrig.words import counted
 
 _USUAL = [Name(None, figure) for figure in ("completed_rate", "errored", "calls", "duration_p95")]
 

@@ -1,7 +1,5 @@
 """Which settings of a scenario can be turned, and the values that a slider offers for each."""
 
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,12 +8,11 @@ from decimal import Decimal
 from math import inf, isnan, nan
 from typing import Any, Final, Literal, NamedTuple, get_args, get_origin
 
-from flowrig.errors import Problem, ScenarioError
+from flowrig.errors import ScenarioError
 from flowrig.scenario.document import from_python, read_yaml
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.overrides import override
-from flowrig.scenario.steps import EndpointStep
-from flowrig.scenario.writing import to_document
+from flowrig.scenario.writing import to_document, to_flow
 from flowrig.settings import Settings
 from flowrig.units import Duration, Rate, Share
 
@@ -58,24 +55,12 @@ def written(value: Any) -> str:
     if value is None:
         return ""
     plain = value if isinstance(value, list | dict | timedelta) else to_document(value, short=True)
-    return _flow(from_python({"value": plain}).content["value"])
-
-
-def _flow(document: Any) -> str:
-    if isinstance(document, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in document.items()) + "}"
-    if isinstance(document, list):
-        return f"[{', '.join(map(_flow, document))}]"
-    is_bare = re.fullmatch(r"[\w.][\w.%/ -]*(?<! )", text := str(document)) and text.lower() != "null"
-    return text if is_bare else json.dumps(text, ensure_ascii=False)
+    return to_flow(from_python({"value": plain}).content["value"])
 
 
 def typed(text: str, path: str) -> Any:
     """What a user typed, read as `--set` reads it. Nothing at all removes the setting."""
-    document = read_yaml(text, path)
-    if document.mistakes:
-        raise document.origin.error(document.mistakes)
-    return document.content
+    return read_yaml(text, path).checked()
 
 
 def value_at(scenario: Scenario, place: Place) -> Any:
@@ -89,7 +74,7 @@ def value_at(scenario: Scenario, place: Place) -> Any:
 def own_knobs(scenario: Scenario) -> list[Knob]:
     """The amounts and switches that the scenario sets, and the job queue's interval."""
     places = list(_set_in(scenario, ()))
-    if any(isinstance(step, EndpointStep) for step in scenario.steps.values()):
+    if scenario.endpoints:
         places.append(("job_queue", "every"))
     places.sort(key=lambda place: place[0] in ("arrivals", "targets"))  # first, what the user decides
     return [knob_at(scenario, place) for place in dict.fromkeys(places)]
@@ -97,10 +82,8 @@ def own_knobs(scenario: Scenario) -> list[Knob]:
 
 def named_knob(scenario: Scenario, path: str, values: Sequence[object] | None) -> Knob:
     document = from_python(to_document(scenario, defaults=True)).content
-    try:
+    with ScenarioError.about(path):
         place = override(document, document, path, None)
-    except ValueError as error:
-        raise ScenarioError(Problem(str(error), path)) from None
     if value_at(scenario, place) is None:
         try:
             scenario.replace({path: None})

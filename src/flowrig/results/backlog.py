@@ -1,5 +1,7 @@
 """How many messages were under way at endpoint steps, over time."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +29,14 @@ def backlog_levels(token: Ints, began: Ints, ended: Ints) -> tuple[Ints, Ints, I
         at[~is_instant], minlength=len(moments)
     )
     return moments, after + extra, after
+
+
+def highest_between(edges: NDArray[Any], changes: NDArray[Any], peaks: Ints, after: Ints) -> Ints:
+    """Of what `backlog_levels` gave, the highest level from each edge up to the next."""
+    levels: Ints = np.concatenate([[0], after])[changes.searchsorted(edges[:-1], "right")]
+    inside = (edges[0] <= changes) & (changes < edges[-1])
+    np.maximum.at(levels, edges.searchsorted(changes[inside], "right") - 1, peaks[inside])
+    return levels
 
 
 def _distinct(ordered: Ints) -> Ints:

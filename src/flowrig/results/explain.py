@@ -7,7 +7,7 @@ import pandas as pd
 
 from flowrig.errors import ResultError
 from flowrig.rules.actions import ERROR_WORDS, FRESH, ActionTable, Used
-from flowrig.rules.codes import FAULTS
+from flowrig.rules.codes import FAULTS, Code
 from flowrig.scenario.routes import END, EXPIRE
 from flowrig.scenario.steps import EndpointStep, ReceiveStep
 from flowrig.units import humanize
@@ -33,11 +33,15 @@ class _Line(NamedTuple):
     text: str
 
 
-def explain(result: "Result", token: int) -> str:
+def check_token(result: "Result", token: int) -> None:
     if not pd.api.types.is_integer(token) or not 1 <= token <= len(result.tokens):
         raise ResultError(
             f"there is no token {token!r}; this run has {len(result.tokens):,}, numbered from 1"
         )
+
+
+def explain(result: "Result", token: int) -> str:
+    check_token(result, token)
     story = _Story(result, token)
     lines = story.lines()
     clocks = [f"{line.moment:%Y-%m-%d %H:%M:%S.%f}"[:-3] for line in lines]
@@ -185,7 +189,7 @@ def _answer(call: Any, code: int, table: ActionTable, used: Used) -> str:
         facts.append("the target may have done the work")
     elif call.applied and call.action != "success":
         facts.append("yet the target does the work")
-    answer = f"{call.fault if pd.isna(call.status) else call.status}{f' ({_listed(facts)})' if facts else ''}"
+    answer = f"{Code(code)} ({'; '.join(facts)})" if facts else str(Code(code))
     found = table.row_for(code)
     if found is None:
         return f"{answer} -> error: {ERROR_WORDS[call.error]}"
@@ -194,7 +198,3 @@ def _answer(call: Any, code: int, table: ActionTable, used: Used) -> str:
         return f"{answer} -> error: {ERROR_WORDS[call.error]} (row {codes})"
     count = "" if row.retries is None else f" {table.times_used(code, used)} of {row.retries}"
     return f"{answer} -> {call.action}{count} (row {codes})"
-
-
-def _listed(facts: list[str]) -> str:
-    return "; ".join(facts)

@@ -17,6 +17,7 @@ from flowrig.scenario.display import scenario_html
 from flowrig.scenario.expectations import FIGURES
 from flowrig.scenario.wording import changed_settings
 from flowrig.version import __version__
+from flowrig.words import abridged, counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 SIGNATURE: Final = Markup('<meta name="generator" content="flowrig">')
 
 _DPI: Final = 150
-_LONGEST_STORY: Final = 200
+_LINES_AT_EACH_END: Final = 100
 _PAGE: Final = Markup("""<!doctype html>
 <html lang="en">
 <head>
@@ -120,9 +121,7 @@ def _standing(result: Result) -> str:
     verdicts = result.verdicts
     if not verdicts:
         return ""
-    return (
-        f"It meets {sum(map(bool, verdicts))} of its {len(verdicts)} expectation{'s' * (len(verdicts) > 1)}."
-    )
+    return f"It meets {sum(map(bool, verdicts))} of its {counted(len(verdicts), 'expectation')}."
 
 
 def _side_by_side(runs: dict[str, Result]) -> Markup:
@@ -154,9 +153,7 @@ def _stories(result: Result) -> Markup:
     ]
     for token in tokens:
         headline, *story = result.explain(token).splitlines()
-        if (extra := len(story) - _LONGEST_STORY) > 0:
-            story[_LONGEST_STORY // 2 : -_LONGEST_STORY // 2] = [f"({extra:,} more lines)"]
-        parts.append(markup.folded(headline, markup.lines("\n".join(story))))
+        parts.append(markup.folded(headline, markup.lines("\n".join(abridged(story, _LINES_AT_EACH_END)))))
     return markup.joined(parts)
 
 

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Final
 
 from flowrig.engine.records import OUTCOMES
 from flowrig.scenario.expectations import FIGURES
+from flowrig.words import columns, paragraphs
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
 
-_PERCENTILES: Final = ("p50", "p95", "p99", "max")
+_EXPLAINED: Final = ("duplicates", "overdue", "callbacks_refused", "batches", "backlog_max", "recovery_time")
+_DURATIONS: Final = [name for name in FIGURES if name.startswith("duration_")]
 
 
 class Text(str):
@@ -30,32 +32,11 @@ def describe(result: "Result") -> str:
         ("tokens", shown["tokens"], ""),
         *((f"  {name}", shown[name], of_all(name) + _where(result, name)) for name in OUTCOMES),
         ("calls", shown["calls"], f"{shown['calls_per_token']} per token" if summary["calls"] else ""),
-        *(
-            (name, shown[name], FIGURES[name].meaning)
-            for name in (
-                "duplicates",
-                "overdue",
-                "callbacks_refused",
-                "batches",
-                "backlog_max",
-                "recovery_time",
-            )
-            if shown[name] != "undefined"
-        ),
-        *(
-            (f"duration_{name}", shown[f"duration_{name}"], "")
-            for name in _PERCENTILES
-            if summary["completed"]
-        ),
+        *((name, shown[name], FIGURES[name].meaning) for name in _EXPLAINED if shown[name] != "undefined"),
+        *((name, shown[name], "") for name in _DURATIONS if summary["completed"]),
     ]
-    names, values = (max(len(row[column]) for row in rows) for column in (0, 1))
-    paragraphs = [
-        [f"{result.scenario.name} (seed {result.seed})"],
-        [f"{name:<{names}}  {value:>{values}}  {remark}".rstrip() for name, value, remark in rows],
-        list(result.notes),
-        [str(verdict) for verdict in result.verdicts],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    title = f"{result.scenario.name} (seed {result.seed})"
+    return paragraphs([title], columns(rows, "<><"), result.notes, result.verdicts)
 
 
 def _where(result: "Result", outcome: str) -> str:

@@ -13,6 +13,7 @@ FAULTS: Final = {"timeout": TIMEOUT, "connect_error": CONNECT_ERROR}
 FAULT_NAMES: Final = {code: name for name, code in FAULTS.items()}
 LOWEST_STATUS: Final = 100
 HIGHEST_STATUS: Final = 599
+SUCCESSFUL: Final = range(200, 300)
 MAY_HAVE_WORKED: Final = (TIMEOUT, 500, 502, 504)
 """After these a caller cannot know whether the target did the work."""
 
@@ -33,7 +34,7 @@ class Code(int):
 
     @property
     def is_success(self) -> bool:
-        return 200 <= self <= 299
+        return int(self) in SUCCESSFUL
 
     def __str__(self) -> str:
         return FAULT_NAMES.get(self) or str(int(self))

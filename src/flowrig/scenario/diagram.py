@@ -10,6 +10,7 @@ from flowrig.scenario.markup import AMBER, BLUE, GREY, INK, joined
 from flowrig.scenario.routes import END, EXPIRE
 from flowrig.scenario.steps import EndpointStep, ReceiveStep
 from flowrig.scenario.wording import Exit, callback_words, exits, source_words, step_words, target_lines
+from flowrig.words import shortened
 
 if TYPE_CHECKING:
     from flowrig.scenario.model import Scenario
@@ -50,7 +51,7 @@ def flow_diagram(scenario: "Scenario") -> tuple[Markup, float]:
             if way is not direct:
                 leaves, box.ports = box.ports, box.ports + 1
                 enters, boxes[way.to].ports = boxes[way.to].ports, boxes[way.to].ports + 1
-                around.append((name, leaves, way.to, enters, _cut(way.when, _LONGEST_LABEL)))
+                around.append((name, leaves, way.to, enters, shortened(way.when, _LONGEST_LABEL)))
     around.sort(key=lambda route: abs(names.index(route[0]) - names.index(route[2])))
     gutter = 16 + _LETTER * max((len(route[-1]) for route in around), default=0)
     left = _MARGIN + (gutter + _LANE * len(around) if around else 0)
@@ -70,7 +71,7 @@ def flow_diagram(scenario: "Scenario") -> tuple[Markup, float]:
         middle, start = left + _WIDTH / 2, box.top + box.height
         parts += [
             _arrow([(middle, start), (middle, following.top)]),
-            _text(middle + 8, start + 17, _cut(when, 22)),
+            _text(middle + 8, start + 17, shortened(when, 22)),
         ]
     for lane, (name, leaves, to, enters, when) in enumerate(around):
         x, y, target = left - gutter - _LANE * lane, _port(boxes[name], leaves), _port(boxes[to], enters)
@@ -89,11 +90,11 @@ def flow_diagram(scenario: "Scenario") -> tuple[Markup, float]:
 
 
 def _boxes(scenario: "Scenario") -> dict[str, _Box]:
-    boxes, first = {}, next(iter(scenario.steps))
+    boxes = {}
     described: set[str] = set()
     for name, step in scenario.steps.items():
         for title, source in zip(scenario.source_names, scenario.arrivals, strict=False):
-            if (source.step or first) == name:
+            if scenario.entry_of(source) == name:
                 words = _wrapped([source_words(source)], _WIDTH)
                 # A source may share its name with a step, but no step has a dot in its own.
                 boxes[f"source.{title}"] = _Box(title, words, exits=[Exit(name, "")])
@@ -115,10 +116,6 @@ def _wrapped(lines: list[str], width: int) -> list[str]:
     return [part for line in lines for part in textwrap.wrap(line, room, max_lines=3, placeholder=" …")]
 
 
-def _cut(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
-
-
 def _port(box: _Box, number: int) -> float:
     return box.top + 15 + _LINE * number
 
@@ -128,7 +125,7 @@ def _draw(box: _Box, left: float, width: float) -> Markup:
         '<rect x="{:.0f}" y="{:.0f}" width="{}" height="{:.0f}" rx="5" fill="{colour}" fill-opacity="{}"'
         ' stroke="{colour}"/><g font-weight="bold">{}</g>{}'
     )
-    title = _text(left + 8, box.top + 19, _cut(box.title, int(width / 7.5)))
+    title = _text(left + 8, box.top + 19, shortened(box.title, int(width / 7.5)))
     lines = (_text(left + 8, box.top + 19 + _LINE * at, line) for at, line in enumerate(box.lines, start=1))
     tint = 0.2 if box.colour in (BLUE, AMBER) else 0.04
     return layout.format(left, box.top, width, box.height, tint, title, joined(lines), colour=box.colour)

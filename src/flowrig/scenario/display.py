@@ -9,15 +9,15 @@ from flowrig.rules.actions import Rows
 from flowrig.scenario import markup, wording
 from flowrig.scenario.diagram import MOST_BOXES, flow_diagram
 from flowrig.scenario.steps import EndpointStep, ReceiveStep, Step
+from flowrig.words import paragraphs
 
 if TYPE_CHECKING:
     from flowrig.scenario.model import Scenario
 
 
 def scenario_text(scenario: "Scenario") -> str:
-    first = next(iter(scenario.steps))
     sources = [
-        f"{name}: {wording.source_words(source)} -> {source.step or first}"
+        f"{name}: {wording.source_words(source)} -> {scenario.entry_of(source)}"
         for name, source in zip(scenario.source_names, scenario.arrivals, strict=False)
     ]
     targets = [
@@ -25,14 +25,13 @@ def scenario_text(scenario: "Scenario") -> str:
         for name in scenario.targets
         for line in (f"target {name}", *(f"  {each}" for each in wording.target_lines(scenario, name)))
     ]
-    paragraphs = [
+    return paragraphs(
         [f"{scenario.name} ({_circumstances(scenario)})"],
         sources,
-        *(list(_step_lines(scenario, name)) for name in scenario.steps),
+        *(_step_lines(scenario, name) for name in scenario.steps),
         targets,
         [f"{name}: {words}" for name, words in _other_settings(scenario)],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    )
 
 
 def scenario_html(scenario: "Scenario") -> Markup:

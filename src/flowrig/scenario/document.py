@@ -5,20 +5,22 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
+from pydantic import ValidationError
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
 from flowrig.errors import Problem, ScenarioError
 from flowrig.scenario.writing import to_document
-from flowrig.settings import Mistake, Settings, Where
+from flowrig.settings import Mistake, Settings, Where, mistakes_in
 from flowrig.units import Duration
 
 LARGEST_FILE: Final = 512 * 1024
 DEEPEST_NESTING: Final = 32
 MOST_VALUES: Final = 500_000
 
+_Settings = TypeVar("_Settings", bound=Settings)
 _NULLS: Final = ("", "~", "null", "Null", "NULL")
 
 
@@ -54,6 +56,21 @@ class Document:
     origin: Origin
     mistakes: list[Mistake] = field(default_factory=list)
     """Those that did not stop the reading: repeated keys."""
+
+    def checked(self) -> Any:
+        """The content, if there was no mistake in reading it."""
+        if self.mistakes:
+            raise self.origin.error(self.mistakes)
+        return self.content
+
+    def as_settings(self, kind: type[_Settings], context: object = None) -> _Settings:
+        """Raises ScenarioError with every mistake, of reading and of meaning."""
+        try:
+            settings = kind.model_validate(self.content, context=context)
+        except ValidationError as error:
+            raise self.origin.error([*self.mistakes, *mistakes_in(error)]) from None
+        self.checked()
+        return settings
 
 
 def read_file(path: Path) -> Document:

@@ -79,8 +79,7 @@ class Expectation:
         if not parts:
             raise ValueError(f"{quote(value)} is not an expectation; write it like errored == 0")
         scope, figure, comparison, limit = parts.groups()
-        if figure not in FIGURES:
-            raise ValueError(f"there is no figure {quote(figure)}; {suggest(figure, FIGURES)}")
+        check_figure(figure)
         return cls(text, scope, figure, comparison, parse_amount(figure, limit))
 
     @property
@@ -95,6 +94,11 @@ class Expectation:
         return self.text
 
     __repr__ = __str__
+
+
+def check_figure(name: str) -> None:
+    if name not in FIGURES:
+        raise ValueError(f"there is no figure {quote(name)}; {suggest(name, FIGURES)}")
 
 
 def parse_amount(figure: str, text: str) -> float:

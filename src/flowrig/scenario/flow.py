@@ -1,6 +1,6 @@
 """The steps as a graph: where a token can go from each."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from flowrig.scenario.routes import END, EXPIRE, STAY, Route, destinations
 from flowrig.scenario.steps import ReceiveStep, Step
@@ -42,12 +42,7 @@ class Flow:
 
     def reachable(self, starts: Iterable[str], setting: str | None = None) -> set[str]:
         """These places, and all that a token can get to from them."""
-        seen, pending = set(), list(starts)
-        while pending:
-            if (name := pending.pop()) not in seen:
-                seen.add(name)
-                pending += self.exits(name, setting) if name in self._steps else []
-        return seen
+        return walk(starts, lambda name: self.exits(name, setting) if name in self._steps else [])
 
     def is_trap(self, name: str) -> bool:
         """Whether no route at all leads from a step to the end."""
@@ -57,6 +52,16 @@ class Flow:
         for name in self._steps:
             if name in self.reachable(self.exits(name, "on_max_visits"), "on_max_visits"):
                 yield ("steps", name, "on_max_visits"), f"this leads back to {name}; name another step"
+
+
+def walk(starts: Iterable[str], neighbours: Callable[[str], list[str]]) -> set[str]:
+    """These names, and all that lie any number of neighbours away."""
+    seen, pending = set(), list(starts)
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += neighbours(name)
+    return seen
 
 
 def _can_take(route: Route, place: str) -> bool:

@@ -1,16 +1,15 @@
 """A whole scenario."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationError, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator
 
 from flowrig.errors import Problem, ScenarioError, quote, suggest
 from flowrig.scenario.arrivals import Source, too_many_tokens
@@ -18,9 +17,10 @@ from flowrig.scenario.context import Context
 from flowrig.scenario.document import Document, Origin, from_python, read_file, read_yaml
 from flowrig.scenario.expectations import ExpectLine
 from flowrig.scenario.flow import Flow
+from flowrig.scenario.moments import check_zone, parse_start
 from flowrig.scenario.operations import JobQueue, Restart
 from flowrig.scenario.overrides import override
-from flowrig.scenario.steps import AnyStep, Name, ReceiveStep, StepName
+from flowrig.scenario.steps import AnyStep, EndpointStep, Name, ReceiveStep, StepName
 from flowrig.scenario.targets import Target
 from flowrig.scenario.values import MOST_TOKENS, DataValue
 from flowrig.scenario.writing import to_document, to_yaml
@@ -35,7 +35,7 @@ from flowrig.settings import (
     Span,
     Text,
     Where,
-    mistakes_in,
+    format_version,
     one_or_more,
     parsed,
 )
@@ -45,40 +45,18 @@ MOST_STEPS: Final = 1_000
 UNNAMED_SOURCE: Final = "arrivals"
 
 
-def _parse_start(value: object) -> datetime:
-    # With the year first there is only one reading, whatever the separators and leading zeros.
-    text = re.sub(r"^([0-9]{4})[/.]([0-9]+)[/.]", r"\1-\2-", str(value))
-    try:
-        start = datetime.fromisoformat(re.sub(r"(?<=[- T])([0-9])(?![0-9])", r"0\1", text))
-    except ValueError:
-        raise ValueError(f"{quote(value)} is not a moment; write it like 2027-03-01 08:00") from None
-    if not 1900 <= start.year <= 2200:
-        raise ValueError(f"{start.year} is out of range; write a year from 1900 to 2200")
-    return start
-
-
-def _check_zone(name: str) -> str:
-    try:
-        if name != "localtime":  # the host's own zone
-            return ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        pass
-    known = sorted(available_timezones() - {"localtime"})
-    city = [zone for zone in known if zone.lower().endswith(f"/{name.lower()}")]
-    advice = suggest(next(iter(city), name), known)
-    raise ValueError(f"{quote(name)} is not a time zone like Europe/Amsterdam; {advice}")
-
-
 class Scenario(Settings):
     """What arrives, the steps that it takes, and the targets that those call. Immutable."""
 
-    version: int = Field(FORMAT_VERSION, description="Of the file format.")
+    version: Annotated[int, format_version(FORMAT_VERSION)] = Field(
+        FORMAT_VERSION, description="Of the file format."
+    )
     name: Text = Field("scenario", description="Default: the file's own name.")
     seed: int = Field(0, description="The same seed gives the same tables.")
-    start: Annotated[datetime, parsed(_parse_start, type="string")] = Field(
+    start: Annotated[datetime, parsed(parse_start, type="string")] = Field(
         datetime(2027, 1, 4), description="The clock's zero, like 2027-03-01 08:00."
     )
-    timezone: Annotated[str, AfterValidator(_check_zone)] = Field("UTC", description="Like Europe/Amsterdam.")
+    timezone: Annotated[str, AfterValidator(check_zone)] = Field("UTC", description="Like Europe/Amsterdam.")
     until: Span | None = Field(None, description="Default: until nothing is left to happen.")
     runs: int = Field(1, ge=1, le=10_000, description="Replications for flowrig test.")
     warmup: Span | None = Field(None, description="Tokens that arrive before this are left out of figures.")
@@ -97,13 +75,6 @@ class Scenario(Settings):
     expect: tuple[ExpectLine, ...] = Field((), description="Limits on figures, like errored == 0.")
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
-
-    @field_validator("version")
-    @classmethod
-    def _must_be_known(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"this flowrig reads version {FORMAT_VERSION}, not {version}; upgrade flowrig")
-        return version
 
     @field_validator("steps", mode="before")
     @classmethod
@@ -129,12 +100,7 @@ class Scenario(Settings):
         if not isinstance(content, dict):
             raise origin.error([((), "this is not a scenario; write settings such as arrivals: and steps:")])
         context = Context.of(content, origin.folder, files_must_exist=files_must_exist)
-        try:
-            scenario = cls.model_validate(content, context=context)
-        except ValidationError as error:
-            raise origin.error([*document.mistakes, *mistakes_in(error)]) from None
-        if document.mistakes:
-            raise origin.error(document.mistakes)
+        scenario = document.as_settings(cls, context)
         if scenario.platform:
             scenario = scenario.model_copy(
                 update={"job_queue": scenario.job_queue.on_platform(scenario.platform)}
@@ -189,6 +155,24 @@ class Scenario(Settings):
     @property
     def flow(self) -> Flow:
         return Flow(self.steps)
+
+    @property
+    def endpoints(self) -> dict[str, EndpointStep]:
+        return {name: step for name, step in self.steps.items() if isinstance(step, EndpointStep)}
+
+    @property
+    def receivers(self) -> dict[str, ReceiveStep]:
+        return {name: step for name, step in self.steps.items() if isinstance(step, ReceiveStep)}
+
+    def endpoint(self, name: str) -> EndpointStep:
+        """The step that a user has named."""
+        if not isinstance(step := self.steps.get(name), EndpointStep):
+            raise ScenarioError(f"there is no endpoint step {quote(name)}; {suggest(name, self.endpoints)}")
+        return step
+
+    def entry_of(self, source: Source | None) -> str:
+        """The step at which a source's tokens come in."""
+        return (source and source.step) or next(iter(self.steps))
 
     @property
     def nodes(self) -> dict[str, int]:

@@ -14,6 +14,8 @@ from flowrig.settings import Frozen, Mistakes, Percent, Period, Settings, Span, 
 from flowrig.units import Duration, Share
 
 MOST_TOKENS: Final = 10_000_000
+REDACTED: Final = "REDACTED"
+"""What is shown in a secret's place."""
 
 
 def check_total(shares: Iterable[float]) -> None:

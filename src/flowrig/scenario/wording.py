@@ -106,7 +106,7 @@ def target_lines(scenario: "Scenario", name: str) -> list[str]:
 
 def operation_words(scenario: "Scenario") -> list[tuple[str, str]]:
     """The job queue and the restart operator, where there is an endpoint for them to serve."""
-    if not any(isinstance(step, EndpointStep) for step in scenario.steps.values()):
+    if not scenario.endpoints:
         return []
     restart = inline(to_document(scenario.restart, defaults=True)) if scenario.restart else None
     return [

@@ -1,7 +1,9 @@
 """Settings back to plain data, and to YAML that loads as the same settings."""
 
 import io
+import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,3 +57,14 @@ def to_yaml(document: Any) -> str:
     yaml.width = 110
     yaml.dump(document, text)
     return text.getvalue()
+
+
+def to_flow(document: Any) -> str:
+    """YAML on one line, with quotes only where text needs them."""
+    if isinstance(document, Mapping):
+        return f"{{{', '.join(f'{to_flow(key)}: {to_flow(each)}' for key, each in document.items())}}}"
+    if isinstance(document, list):
+        return f"[{', '.join(map(to_flow, document))}]"
+    text = str(document).lower() if isinstance(document, bool) else str(document)
+    is_bare = re.fullmatch(r"[\w.][\w.%/ -]*(?<! )", text) and text.lower() != "null"
+    return text if is_bare else json.dumps(text, ensure_ascii=False)

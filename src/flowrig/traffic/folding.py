@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from flowrig.errors import Problem, TrafficError
+from flowrig.errors import TrafficError
 from flowrig.traffic.pace import messages_due
-from flowrig.units import MILLISECOND, MINUTE, SECOND, Duration
+from flowrig.units import LONGEST, MILLISECOND, MINUTE, SECOND, Duration, duration_option
 
 DEFAULT_WINDOW = Duration(2 * MINUTE)
 
@@ -60,10 +60,7 @@ def fold_retries(traffic: pd.DataFrame, *, window: str | timedelta | Duration = 
     have the same client, method, URL and body, and begin after that failure's end by less than `window`
     plus any Retry-After. A failure is a fault, or a status of 400 or more. A window of 0 folds by ID alone.
     """
-    try:
-        reach = Duration.parse(window)
-    except ValueError as error:
-        raise TrafficError(Problem(str(error), "window")) from None
+    reach = duration_option(window, "window", TrafficError)
     failed, has_id = is_failure(traffic), _has_telling_id(traffic)
     calls = _Calls.of(traffic, failed, has_id, reach)
     lasting = is_lasting(traffic["status"].fillna(0).to_numpy(np.int64)) & ~has_id
@@ -110,9 +107,9 @@ class _Calls(NamedTuple):
         starts = (
             traffic["time"].to_numpy("M8[us]").view(np.int64) if timed else np.zeros(len(traffic), np.int64)
         )
-        ends = starts + _micros(traffic["duration_s"]) * timed
+        ends = starts + micros_of(traffic["duration_s"]) * timed
         expiries = (
-            ends + reach + _micros(traffic["retry_after_s"]) if reach else np.full(len(ends), -_FOR_EVER)
+            ends + reach + micros_of(traffic["retry_after_s"]) if reach else np.full(len(ends), -_FOR_EVER)
         )
         # A call that overlaps a failure is no retry of it, unless the log's rounding explains the overlap.
         whole_seconds = ((starts % SECOND == 0) | (ends % SECOND == 0)).all()
@@ -156,5 +153,6 @@ def _keys(traffic: pd.DataFrame, has_id: NDArray[np.bool_]) -> NDArray[np.int64]
     return keys
 
 
-def _micros(seconds: "pd.Series[float]") -> NDArray[np.int64]:
-    return np.rint(seconds.fillna(0).clip(upper=1e9).to_numpy(float) * SECOND).astype(np.int64)
+def micros_of(seconds: "pd.Series[float]", missing: int = 0) -> NDArray[np.int64]:
+    micros = np.rint(seconds.to_numpy(float) * SECOND).clip(max=LONGEST)
+    return np.asarray(np.nan_to_num(micros, nan=missing), np.int64)

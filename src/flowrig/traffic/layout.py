@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from flowrig.errors import TrafficError, quote, suggest
 from flowrig.traffic import names, text, times
+from flowrig.traffic.batch import Batch
 from flowrig.traffic.options import Options
 
 Fail = Callable[[str], TrafficError]
 
+ROWS_SAMPLED = 200
 _MOST_CANDIDATES_SHOWN = 20
 _ANSWER = (
     r"(?i)^(?:[1-5]\d\d\b|0+$|-1$|Non HTTP|ERR_|net::|ECONN|time.?out|connect.?error)|Exception$|\BError$"
@@ -52,6 +54,20 @@ class Layout:
             date = pc.replace_substring_regex(text.tidy(fields["time"]), r"[ T]00:00:00$", "")
             fields["time"] = text.joined(date, " ", text.tidy(column(self.time[1])))
         return fields
+
+    def batch(self, lines: list[int], fields: dict[str, pa.Array], counts: str = "line") -> Batch:
+        name = self.time[0]
+        return Batch(lines, fields, self.duration_unit, names.says_end(name), name, counts=counts)
+
+
+def column_places(header: list[str], width: int) -> dict[str, int]:
+    """Each column's position by its name. One without a name of its own gets a number."""
+    places: dict[str, int] = {}
+    for place in range(width):
+        name = header[place].strip() if place < len(header) else ""
+        numbered = f"{name or 'column'} {place + 1}"
+        places[name if name and name not in places else numbered] = place
+    return places
 
 
 def find_layout(

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 from typing import Any, Literal
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowrig.errors import Problem, TrafficError, quote, suggest
+from flowrig.scenario.moments import check_zone
 from flowrig.traffic import names
 from flowrig.traffic.filters import Moment, Patterns, select
 from flowrig.traffic.formats import FORMATS
@@ -117,11 +118,8 @@ def _check_choice(setting: str, value: str | None, known: Iterable[str]) -> None
 def _zone(timezone: str | tzinfo) -> tzinfo:
     if isinstance(timezone, tzinfo):
         return timezone
-    try:
-        return ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
-        advice = suggest(timezone, sorted(available_timezones()))
-        raise TrafficError(Problem(f"{quote(timezone)} is not known; {advice}", "timezone")) from None
+    with TrafficError.about("timezone"):
+        return ZoneInfo(check_zone(timezone))
 
 
 def _recordings(source: File | Iterable[File] | pd.DataFrame, options: Options) -> list[Recording]:

@@ -17,10 +17,10 @@ from flowrig.traffic import text
 from flowrig.traffic.batch import Batch
 from flowrig.traffic.calls import typed_calls
 from flowrig.traffic.formats import format_of
-from flowrig.traffic.formats.table import frame_batches
+from flowrig.traffic.formats.frame import frame_batches
 from flowrig.traffic.options import Options
 from flowrig.traffic.source import Source
-from flowrig.traffic.times import MISSING, SECOND, Complain, Nanos, are_dates, parse_times
+from flowrig.traffic.times import MISSING, NANOS_PER_SECOND, Complain, Nanos, are_dates, parse_times
 
 
 class SkippedLinesWarning(UserWarning):
@@ -100,7 +100,7 @@ def _table(batches: Iterable[Batch], name: str, options: Options) -> pa.Table:
         if len(ended := np.flatnonzero(text.present(calls["end"]))):
             ends = _times_of(calls["end"], ended, options, complain)
             seconds = seconds.copy()
-            seconds[ended] = np.maximum(ends - nanos[ended], 0) / SECOND
+            seconds[ended] = np.maximum(ends - nanos[ended], 0) / NANOS_PER_SECOND
         nanos -= (
             np.rint(np.nan_to_num(seconds) * 1e6).astype(np.int64) * 1000 * calls["stamps_end"].to_numpy()
         )
@@ -129,5 +129,5 @@ def _waits(
             until = _times_of(headers, dated, options, lambda _, message: TrafficError(message))
         except TrafficError:  # a client ignores a header that it cannot read
             return waits
-        waits[dated] = (until - nanos[dated]) / SECOND - np.nan_to_num(seconds[dated])
+        waits[dated] = (until - nanos[dated]) / NANOS_PER_SECOND - np.nan_to_num(seconds[dated])
     return waits.clip(min=0)

@@ -5,9 +5,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from flowrig.scenario.values import REDACTED
 from flowrig.traffic import text
-
-REDACTED = "REDACTED"
 
 _NAME = r"[\w.\[\]%-]*"
 _SECRET_NAME = (
@@ -50,11 +49,6 @@ def redact(traffic: pd.DataFrame) -> pd.DataFrame:
     if "body" in safe:
         safe["body"] = pd.array(pa.nulls(len(safe), pa.large_string()), dtype="str")
     return safe
-
-
-def redact_text(written: str) -> str:
-    """A URL, a form or a message, with its credentials and key-like values masked."""
-    return str(_masked(pa.chunked_array([text.column([written])]))[0].as_py())
 
 
 def _masked(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -11,17 +11,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from flowrig.errors import Problem, TrafficError
-from flowrig.rules.codes import FAULTS, TIMEOUT
+from flowrig.rules.codes import FAULTS
 from flowrig.traffic.filters import url_parts
-from flowrig.traffic.folding import DEFAULT_WINDOW, Folded, fold_retries, is_failure
-from flowrig.traffic.inbound import is_inbound
+from flowrig.traffic.folding import DEFAULT_WINDOW, Folded, fold_retries, is_failure, micros_of
+from flowrig.traffic.inbound import Inbound, is_inbound, read_inbound
 from flowrig.units import LONGEST, SECOND, Duration
 
 Ints = NDArray[np.int64]
 
 UNKNOWN: Final = -1
 
-_MAY_HAVE_WORKED: Final = (TIMEOUT, 500, 502, 504)
 _NAMES_A_RECORD: Final = r"/(?:[^/]*\d[^/]*\d[^/]*|\d)(/|$)"  # but not /v1 or /oauth2
 
 
@@ -88,8 +87,8 @@ class Tape:
         self.starts: Ints = moments - self.zero
         self.codes = codes_of(traffic)
         self.failed = is_failure(traffic)
-        self.may_have_worked = np.isin(self.codes, _MAY_HAVE_WORKED)
-        self.durations, self.retry_afters = _micros(traffic["duration_s"]), _micros(traffic["retry_after_s"])
+        self.durations = micros_of(traffic["duration_s"], UNKNOWN)
+        self.retry_afters = micros_of(traffic["retry_after_s"], UNKNOWN)
 
     def __len__(self) -> int:
         return len(self.calls)
@@ -97,6 +96,11 @@ class Tape:
     @cached_property
     def ends(self) -> Ints:
         return self.starts + np.maximum(self.durations, 0)
+
+    @cached_property
+    def requests(self) -> list[Inbound]:
+        """What each row of `inbound` carried."""
+        return read_inbound(self.inbound)
 
     @cached_property
     def folded(self) -> Folded:
@@ -132,11 +136,6 @@ def codes_of(traffic: pd.DataFrame) -> Ints:
     return (
         traffic["status"].fillna(traffic["fault"].map(FAULTS).astype("Int64")).fillna(200).to_numpy(np.int64)
     )
-
-
-def _micros(seconds: "pd.Series[float]") -> Ints:
-    micros = np.rint(seconds.to_numpy(float) * SECOND).clip(max=LONGEST)
-    return np.asarray(np.nan_to_num(micros, nan=UNKNOWN), np.int64)
 
 
 def _numbered(texts: pa.Array) -> Ints:

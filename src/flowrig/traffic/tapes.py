@@ -9,7 +9,6 @@ from immutabledict import immutabledict
 from flowrig.scenario.arrivals import Source
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.recordings import Reading
-from flowrig.scenario.steps import ReceiveStep
 from flowrig.traffic.folding import DEFAULT_WINDOW
 from flowrig.traffic.read import read_traffic
 from flowrig.traffic.tape import Tape
@@ -34,9 +33,8 @@ def sources_on(reading: Reading, scenario: Scenario) -> dict[int, Source]:
 
 def is_played(source: Source, scenario: Scenario) -> bool:
     """Whether a target or a caller needs more of this source's file than its times."""
-    receives = [step for step in scenario.steps.values() if isinstance(step, ReceiveStep)]
     players: list[Reading | None] = [target.recorded for target in scenario.targets.values()]
-    players += [callback.recorded for step in receives for callback in step.callbacks]
+    players += [callback.recorded for step in scenario.receivers.values() for callback in step.callbacks]
     return source.held is not None or any(each and each.file == source.file for each in players)
 
 

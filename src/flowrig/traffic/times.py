@@ -18,10 +18,10 @@ from flowrig.traffic.options import Options
 Nanos = NDArray[np.int64]
 Complain = Callable[[int, str], TrafficError]  # from a row's index and a message
 
-SECOND = 10**9
+NANOS_PER_SECOND = 10**9
 MISSING = np.iinfo(np.int64).min  # numpy's NaT
 
-_DAY = 86_400 * SECOND
+_NANOS_PER_DAY = 86_400 * NANOS_PER_SECOND
 _YEARS = (1900, 2150)
 _EPOCH_SECONDS = (1e8, 5.6e9)  # 1973 to 2147; the ranges of ms, us and ns then do not overlap
 _SERIAL_DAYS = (30_000, 60_000)
@@ -148,7 +148,7 @@ def _assemble(parts: dict[str, pa.Array]) -> Nanos:
     clock = _clock(parts)
     valid = (month >= 1) & (month <= 12) & (days.astype("M8[M]") == months) & (clock != MISSING)
     valid &= (year >= _YEARS[0]) & (year <= _YEARS[1])
-    return np.where(valid, days.astype(np.int64) * _DAY + clock, MISSING)
+    return np.where(valid, days.astype(np.int64) * _NANOS_PER_DAY + clock, MISSING)
 
 
 def _clock(parts: dict[str, pa.Array]) -> Nanos:
@@ -162,7 +162,7 @@ def _clock(parts: dict[str, pa.Array]) -> Nanos:
     valid &= offset <= 18 * 60
     minutes = hour * 60 + minute - np.where(text.matches(parts["sign"], "-"), -offset, offset)
     fraction = _whole(pc.ascii_rpad(parts["fraction"], 9, "0"))
-    return np.where(valid, (minutes * 60 + second) * SECOND + fraction, MISSING)
+    return np.where(valid, (minutes * 60 + second) * NANOS_PER_SECOND + fraction, MISSING)
 
 
 def _times_of_day(texts: pa.Array, about: Complain) -> Nanos:
@@ -177,7 +177,7 @@ def _epoch_units(values: NDArray[np.float64], span: tuple[float, float]) -> NDAr
     """Nanoseconds in the unit that puts each number within a span of seconds; 0 if none does."""
     scales = (1, 10**3, 10**6, 10**9)
     within = [(values >= span[0] * scale) & (values < span[1] * scale) for scale in scales]
-    return np.select(within, [SECOND // scale for scale in scales], 0)
+    return np.select(within, [NANOS_PER_SECOND // scale for scale in scales], 0)
 
 
 def _counted(
@@ -187,7 +187,7 @@ def _counted(
     units = _epoch_units(values, _EPOCH_SECONDS)
     known = values[~np.isnan(values)]
     if unit := unit_in(name):
-        units = np.where(np.abs(values) * unit < _EPOCH_SECONDS[1], round(unit * SECOND), 0)
+        units = np.where(np.abs(values) * unit < _EPOCH_SECONDS[1], round(unit * NANOS_PER_SECOND), 0)
     elif (units > 0).sum() * 2 <= len(known):
         dated = re.search("(?i)date", name) or text.matches(texts, r"[.,]\d{7}").any()
         if not (dated and known.min() > _SERIAL_DAYS[0] and known.max() < _SERIAL_DAYS[1]):
@@ -206,7 +206,9 @@ def _counted(
 def _localize(wall: Nanos, options: Options, complain: Complain) -> Nanos:
     """Wall-clock times as instants. In the hour that clocks repeat, the order of the rows decides."""
     if options.zone.utcoffset(None) is not None:
-        return wall - round(pd.Timedelta(options.zone.utcoffset(None) or 0).total_seconds()) * SECOND
+        return (
+            wall - round(pd.Timedelta(options.zone.utcoffset(None) or 0).total_seconds()) * NANOS_PER_SECOND
+        )
     index = pd.DatetimeIndex(wall.view("M8[ns]"))
     either = [
         index.tz_localize(options.zone, np.full(len(wall), summer), "NaT").to_numpy("M8[ns]").view(np.int64)
@@ -218,10 +220,10 @@ def _localize(wall: Nanos, options: Options, complain: Complain) -> Nanos:
         row = int(np.argmax(skipped))
         raise complain(row, f"{index[row]} never happened in {options.zone}: clocks went forward; {advice}")
     repeated = np.flatnonzero(early != late)[:: 1 if wall[0] <= wall[-1] else -1]
-    for day in np.unique(wall[repeated] // _DAY):
-        rows = repeated[wall[repeated] // _DAY == day]
+    for day in np.unique(wall[repeated] // _NANOS_PER_DAY):
+        rows = repeated[wall[repeated] // _NANOS_PER_DAY == day]
         # A log is in order only roughly, so a step back of under a minute is not the clock's.
-        steps_back = np.flatnonzero(np.diff(wall[rows]) < -60 * SECOND)
+        steps_back = np.flatnonzero(np.diff(wall[rows]) < -60 * NANOS_PER_SECOND)
         if len(steps_back) > 1:
             row = int(rows[0])
             raise complain(row, f"{index[row]} happened twice in {options.zone}: clocks went back; {advice}")

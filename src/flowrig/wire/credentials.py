@@ -11,9 +11,10 @@ import httpx
 from pydantic import BaseModel, Field, ValidationError
 
 from flowrig.scenario.security import ApiKey, Basic, Bearer, OAuth2, Profile, SasKey
+from flowrig.scenario.values import REDACTED
 from flowrig.units import LONGEST, SECOND
 from flowrig.wire.escaping import for_header, for_query
-from flowrig.wire.masking import MASK, Vault
+from flowrig.wire.masking import Vault
 
 _GRANT_REFUSED: Final = (400, 401)
 
@@ -77,7 +78,7 @@ def signer_for(profile: Profile | None, vault: Vault) -> Signer:
 
 def _basic(username: str, password: str, vault: Vault) -> str:
     encoded = b64encode(f"{username}:{password}".encode()).decode()
-    return f"Basic {MASK if vault.is_shut else vault.keep(encoded)}"
+    return f"Basic {REDACTED if vault.is_shut else vault.keep(encoded)}"
 
 
 def _set_header(request: httpx.Request, name: str, value: str) -> None:
@@ -115,7 +116,7 @@ class _SharedAccess(Signer):
         return (signature,)
 
     def sign_masked(self, request: httpx.Request) -> None:
-        _set_header(request, "Authorization", f"SharedAccessSignature {MASK}")
+        _set_header(request, "Authorization", f"SharedAccessSignature {REDACTED}")
 
 
 class _Granted(BaseModel):
@@ -154,7 +155,7 @@ class _AccessTokens(Signer):
             return self._access_token, self._refresh_token
 
     def sign_masked(self, request: httpx.Request) -> None:
-        _set_header(request, "Authorization", f"Bearer {MASK}")
+        _set_header(request, "Authorization", f"Bearer {REDACTED}")
 
     def refused(self, secrets: tuple[str, ...]) -> None:
         with self._lock:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import cycle
 from typing import Final
 from urllib.parse import quote, quote_plus
@@ -10,6 +10,7 @@ from xml.sax.saxutils import escape
 
 from flowrig.rules.items import Data
 from flowrig.scenario.templates import PLACEHOLDER, fill
+from flowrig.words import fit_for_xml
 
 Escape = Callable[[str], str]
 Template = Callable[[int, Data], str]
@@ -19,7 +20,6 @@ _CONTROL: Final = re.compile(r"[\x00-\x1f\x7f]")
 _JSON_STRING: Final = re.compile(r'("(?:[^"\\]|\\.)*+")', re.DOTALL)
 _JSON_LITERAL: Final = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null")
 _CDATA: Final = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z))", re.DOTALL)
-_NOT_XML: Final = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _XML_ENTITIES: Final = {'"': "&quot;", "'": "&apos;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}
 
 
@@ -46,7 +46,7 @@ def _as_json_value(value: str) -> str:
 
 
 def _for_xml(value: str) -> str:
-    return escape(_NOT_XML.sub("\ufffd", value), _XML_ENTITIES)
+    return escape(fit_for_xml(value), _XML_ENTITIES)
 
 
 def _for_cdata(value: str) -> str:
@@ -57,10 +57,19 @@ def template(text: str, escape: Escape = str) -> Template:
     return _joined([text], [escape])
 
 
-def url_template(url: str) -> Template:
-    """Less the fragment, which is never sent."""
-    path, mark, query = url.partition("#")[0].partition("?")
-    return _joined([path, mark + query], [_for_path, for_query])
+def url_template(url: str, query: Mapping[str, Template]) -> Template:
+    """With `query` added to the URL's own, and without the fragment, which is never sent."""
+    path, mark, own = url.partition("#")[0].partition("?")
+    start = _joined([path, mark + own], [_for_path, for_query])
+    if not query:
+        return start
+    joint = "?" if not mark else "" if not own or own.endswith("&") else "&"
+    pairs = [(for_query(key), value) for key, value in query.items()]
+    return lambda token, data: (
+        start(token, data)
+        + joint
+        + "&".join([f"{key}={for_query(value(token, data))}" for key, value in pairs])
+    )
 
 
 def body_template(body: str, content_type: str) -> Template:

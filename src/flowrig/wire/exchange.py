@@ -8,16 +8,17 @@ from typing import Final, NamedTuple
 
 import httpx
 
-from flowrig.engine.target import APPLIED, MAYBE_APPLIED, NOT_APPLIED
+from flowrig.engine.target import MAYBE_APPLIED, NOT_APPLIED, applied_after
 from flowrig.results.responses import Response
-from flowrig.rules.codes import CONNECT_ERROR, FAULT_NAMES, MAY_HAVE_WORKED, TIMEOUT
+from flowrig.rules.codes import CONNECT_ERROR, FAULT_NAMES, TIMEOUT
 from flowrig.rules.items import Data
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.security import OAuth2
 from flowrig.scenario.steps import EndpointStep
+from flowrig.scenario.values import REDACTED
 from flowrig.units import local_moment
 from flowrig.wire.credentials import Heard, NoTokenError, Now, Send, Signer, signer_for
-from flowrig.wire.masking import CREDENTIAL_HEADERS, MASK, Vault
+from flowrig.wire.masking import CREDENTIAL_HEADERS, Vault
 from flowrig.wire.origins import Origins, origin_of
 from flowrig.wire.outgoing import USER_AGENT, RequestMaker, StepRequests
 from flowrig.wire.retry_after import retry_after_in
@@ -162,7 +163,7 @@ class Exchange:
             return self.vault.mask(text, outcome.secrets)
 
         headers = [
-            f"{name}: {MASK if name in CREDENTIAL_HEADERS else value}"
+            f"{name}: {REDACTED if name in CREDENTIAL_HEADERS else value}"
             for name, value in (heard.headers.multi_items() if heard else [])
         ]
         body = mask(heard.body.decode(errors="replace")) if heard else ""
@@ -185,10 +186,7 @@ class Exchange:
 
 def _take_answer(outcome: Outcome, heard: Heard, now: int) -> None:
     outcome.code, outcome.heard = heard.status, heard
-    if 200 <= heard.status <= 299:
-        outcome.applied = APPLIED
-    elif heard.status in MAY_HAVE_WORKED:
-        outcome.applied = MAYBE_APPLIED
+    outcome.applied = applied_after(heard.status) or outcome.applied  # a redirect may have left a doubt
     if "Retry-After" in heard.headers:
         outcome.retry_after = retry_after_in(heard.headers, now)
 

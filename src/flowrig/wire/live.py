@@ -6,7 +6,7 @@ from datetime import timedelta
 from numbers import Integral, Real
 
 from flowrig.errors import Problem, ScenarioError, quote
-from flowrig.units import Duration
+from flowrig.units import duration_option
 from flowrig.wire.caps import MAX_CALLS, MAX_DURATION, MAX_IN_FLIGHT, MAX_PER_SECOND
 from flowrig.wire.origins import NamedOrigins, origin_of, parse_origin
 
@@ -41,10 +41,7 @@ class Live:
         self.max_calls = _check_cap("max_calls", max_calls)
         self.max_in_flight = _check_cap("max_in_flight", max_in_flight)
         self.max_per_second = _check_cap("max_per_second", max_per_second)
-        try:
-            self.max_duration = Duration.parse(max_duration)
-        except ValueError as error:
-            raise ScenarioError(Problem(str(error), "max_duration")) from None
+        self.max_duration = duration_option(max_duration, "max_duration", ScenarioError)
         if not isinstance(verify, ssl.SSLContext | None):
             raise ScenarioError(Problem("give one like ssl.create_default_context(cafile=...)", "verify"))
         self.verify = verify

@@ -4,7 +4,9 @@ from collections import Counter
 from typing import Final
 
 from flowrig.results.responses import LONGEST_KEPT, KeptResponses, Response
+from flowrig.rules.codes import SUCCESSFUL
 from flowrig.wire.exchange import Exchange, Outcome
+from flowrig.words import counted
 
 _MOST_DETAILS: Final = 5
 _LONGEST_DETAIL: Final = 200
@@ -21,7 +23,7 @@ class Logbook:
             key = (outcome.request.extensions["flowrig"].step, detail)
             if key in self._details or len(self._details) < _MOST_DETAILS:
                 self._details[key] += 1
-        if self._kept and (rows := self._kept.make_room(200 <= outcome.code <= 299)) is not None:
+        if self._kept and (rows := self._kept.make_room(outcome.code in SUCCESSFUL)) is not None:
             rows.append(exchange.masked(call, outcome, LONGEST_KEPT))
 
     def responses(self) -> list[Response]:
@@ -29,7 +31,7 @@ class Logbook:
 
     def notes(self) -> list[str]:
         notes = [
-            f"At {step}, in {count:,} call{'s' * (count > 1)}: {detail}."
+            f"At {step}, in {counted(count, 'call')}: {detail}."
             for (step, detail), count in self._details.items()
         ]
         if self._kept and self._kept.left_out:

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from typing import Final
 from urllib.parse import quote, quote_plus
 
-from flowrig.scenario.values import Secret
+from flowrig.scenario.values import REDACTED, Secret
 
-MASK: Final = "REDACTED"
 CREDENTIAL_HEADERS: Final = frozenset({"authorization", "proxy-authorization", "cookie", "set-cookie"})
 
 
@@ -22,7 +21,7 @@ class Vault:
     def read(self, value: str | Secret) -> str:
         if isinstance(value, str):
             return value
-        return MASK if self.is_shut else self.keep(value.reveal())
+        return REDACTED if self.is_shut else self.keep(value.reveal())
 
     def keep(self, secret: str) -> str:
         self._known.add(secret)
@@ -31,7 +30,7 @@ class Vault:
     def mask(self, text: str, also: Iterable[str] = ()) -> str:
         """`also` holds short-lived secrets, which would pile up if they were remembered."""
         for spelling in _spellings({*self._known, *also}):
-            text = text.replace(spelling, MASK)
+            text = text.replace(spelling, REDACTED)
         return text
 
 

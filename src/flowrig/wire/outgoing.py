@@ -10,17 +10,16 @@ import httpx
 
 from flowrig.engine.luck import Luck
 from flowrig.engine.values import values_for
-from flowrig.errors import ScenarioError, quote, suggest
 from flowrig.rules.items import Data, Value
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.request import URLENCODED, FilePart, files_in
 from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.templates import fill
-from flowrig.scenario.values import Drawn, Secret
+from flowrig.scenario.values import REDACTED, Drawn, Secret
 from flowrig.version import __version__
 from flowrig.wire.credentials import signer_for
-from flowrig.wire.escaping import Template, body_template, for_header, for_query, template, url_template
-from flowrig.wire.masking import CREDENTIAL_HEADERS, MASK, Vault
+from flowrig.wire.escaping import Template, body_template, for_header, template, url_template
+from flowrig.wire.masking import CREDENTIAL_HEADERS, Vault
 
 RequestMaker = Callable[[int, Data], httpx.Request]
 """From a token's number and data to a fresh request."""
@@ -36,33 +35,32 @@ def masked_requests(scenario: Scenario, step: str) -> RequestMaker:
     """Makes a step's requests as they are sent, with REDACTED for each secret. It reads none."""
     vault = Vault(shut=True)
     make = StepRequests(scenario, step, vault)
-    signer = signer_for(endpoint_step(scenario, step).security, vault)
+    signer = signer_for(scenario.endpoint(step).security, vault)
 
     def make_masked(token: int, data: Data) -> httpx.Request:
         request = make(token, data)
         signer.sign_masked(request)
         for name in CREDENTIAL_HEADERS & {*request.headers}:
-            if MASK not in request.headers[name]:
-                request.headers[name.title()] = MASK
+            if REDACTED not in request.headers[name]:
+                request.headers[name.title()] = REDACTED
         return request
 
     return make_masked
 
 
-def endpoint_step(scenario: Scenario, name: str) -> EndpointStep:
-    step = scenario.steps.get(name)
-    if not isinstance(step, EndpointStep):
-        known = [each for each, step in scenario.steps.items() if isinstance(step, EndpointStep)]
-        raise ScenarioError(f"there is no endpoint step {quote(name)}; {suggest(name, known)}")
-    return step
-
-
 def steps_calling(scenario: Scenario, target: str) -> dict[str, EndpointStep]:
-    return {
-        name: step
-        for name, step in scenario.steps.items()
-        if isinstance(step, EndpointStep) and step.target == target
-    }
+    return {name: step for name, step in scenario.endpoints.items() if step.target == target}
+
+
+def step_url(step: EndpointStep, vault: Vault) -> Template:
+    return url_template(step.request_url, {key: _template(value, vault) for key, value in step.query.items()})
+
+
+def _template(value: str | Secret, vault: Vault) -> Template:
+    if isinstance(value, str):
+        return template(value)
+    secret = vault.read(value)
+    return lambda token, data: secret
 
 
 class StepRequests:
@@ -70,10 +68,9 @@ class StepRequests:
 
     def __init__(self, scenario: Scenario, name: str, vault: Vault) -> None:
         self._scenario, self._name, self._vault = scenario, name, vault
-        self._step = step = endpoint_step(scenario, name)
-        self._url = url_template(step.request_url)
+        self._step = step = scenario.endpoint(name)
+        self._url = step_url(step, vault)
         self._parse_url = lru_cache(maxsize=1)(httpx.URL)
-        self._query = [(for_query(key), self._template(value)) for key, value in step.query.items()]
         self._headers = self._header_templates()
         self._sets_host = any(name.lower() == b"host" for name, _ in self._headers)
         self._charset = _charset_in(step.content_type)
@@ -86,7 +83,7 @@ class StepRequests:
     def __call__(self, token: int, data: Data) -> httpx.Request:
         method = self._step.method
         try:
-            url = self._url_for(token, data)
+            url = self._parse_url(self._url(token, data))
             headers = [
                 (name, for_header(value(token, data).strip()).encode()) for name, value in self._headers
             ]
@@ -105,12 +102,6 @@ class StepRequests:
         request.read()
         return request
 
-    def _template(self, value: str | Secret) -> Template:
-        if isinstance(value, str):
-            return template(value)
-        secret = self._vault.read(value)
-        return lambda token, data: secret
-
     def _header_templates(self) -> list[tuple[bytes, Template]]:
         step = self._step
         headers: dict[str, tuple[str, str | Secret]] = {"user-agent": ("User-Agent", USER_AGENT)}
@@ -122,7 +113,7 @@ class StepRequests:
                 self._vault.keep(value)
         if step.is_multipart:
             del headers["content-type"]  # httpx writes it, with a boundary that no value can foresee
-        return [(name.encode(), self._template(value)) for name, value in headers.values()]
+        return [(name.encode(), _template(value, self._vault)) for name, value in headers.values()]
 
     def _read_form(self) -> None:
         values: dict[str, Value | Drawn] = {}
@@ -145,13 +136,6 @@ class StepRequests:
         except OSError as error:
             where = ("steps", self._name, "form", name)
             raise self._scenario.error(where, f"{part.file} cannot be read: {error.strerror}") from None
-
-    def _url_for(self, token: int, data: Data) -> httpx.URL:
-        url = self._url(token, data)
-        if self._query:
-            added = "&".join([f"{key}={for_query(value(token, data))}" for key, value in self._query])
-            url += ("" if url.endswith(("?", "&")) else "&" if "?" in url else "?") + added
-        return self._parse_url(url)
 
     def _fields(self, token: int, data: Data) -> list[tuple[str, str]]:
         return [

@@ -12,7 +12,7 @@ import httpx
 
 from flowrig.errors import InputError, Problem, quote
 from flowrig.rules.restart import BATCH_PATH, CONTEXT_ROOT, IDS_FIELD, LARGEST_BATCH, STATUS_PATH
-from flowrig.units import SECOND, Duration, humanize
+from flowrig.units import SECOND, duration_option, humanize
 from flowrig.wire import restart_replies as replies
 from flowrig.wire.restart_report import NOT_SENT, REFUSED, RESTARTED, UNKNOWN, Fate, RestartReport
 from flowrig.wire.retry_after import retry_after_in
@@ -52,14 +52,19 @@ def restart_tasks(
         )
     if bearer is not None and (auth or not (bearer.isascii() and bearer.isprintable() and bearer.strip())):
         raise InputError(Problem("give one token of printable ASCII, and no user beside it", "bearer"))
-    pace = _Pace(_seconds(gap, "gap", 0), _seconds(poll, "poll"), _seconds(wait, "wait"), sleep)
+    pace = _Pace(
+        duration_option(gap, "gap").seconds,
+        duration_option(poll, "poll", zero=False).seconds,
+        duration_option(wait, "wait", zero=False).seconds,
+        sleep,
+    )
     given = read_task_ids(Path(ids), column) if isinstance(ids, str | os.PathLike) else map(_as_id, ids)
     report = RestartReport(given)
     with httpx.Client(
         auth=auth,
         headers={"Accept": "application/json"}
         | ({"Authorization": f"Bearer {bearer.strip()}"} if bearer else {}),
-        timeout=_seconds(timeout, "timeout"),
+        timeout=duration_option(timeout, "timeout", zero=False).seconds,
         # A transport of our own keeps proxies in the environment out of it. Redirects are off already.
         transport=transport or httpx.HTTPTransport(),
     ) as client:
@@ -217,12 +222,3 @@ def _as_id(task: str | int) -> str:
     if isinstance(task, float) or task is None or not (text := str(task).strip()) or not text.isprintable():
         raise InputError(Problem(f"{quote(task)} is not a task ID; give text or whole numbers", "ids"))
     return text
-
-
-def _seconds(duration: str | timedelta, setting: str, least: int = 1) -> float:
-    try:
-        if (micros := Duration.parse(duration)) < least:
-            raise ValueError("this cannot be zero; write a duration like 5s")
-    except ValueError as error:
-        raise InputError(Problem(str(error), setting)) from None
-    return micros / SECOND

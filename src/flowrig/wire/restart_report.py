@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Final, NamedTuple
 
-from flowrig.errors import Problem, ResultError
+from flowrig.results.files import write_whole
+from flowrig.words import columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,10 +70,7 @@ class RestartReport:
         """Write `tasks` as CSV."""
         from flowrig.results.saving import as_inert_text
 
-        try:
-            Path(file).write_text(as_inert_text(self.tasks).to_csv(index=False), "utf-8", "replace", "")
-        except OSError as error:
-            raise ResultError(Problem(f"cannot be written: {error.strerror}", file=str(file))) from None
+        write_whole(Path(file), [as_inert_text(self.tasks).to_csv(index=False, lineterminator="\n")])
 
     def describe(self, most_rows: int | None = None) -> str:
         """The counts, and a table of the tasks that did not succeed."""
@@ -82,8 +80,7 @@ class RestartReport:
         failed = [(task, *fate) for task, fate in self.fates.items() if fate.outcome != SUCCEEDED]
         if failed:
             rows = [[cell or "" for cell in row] for row in [("id", *Fate._fields), *failed[:most_rows]]]
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines += ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+            lines += ["", *columns(rows, "<<<<")]
         if most_rows is not None and len(failed) > most_rows:
             lines.append(f"and {len(failed) - most_rows:,} more")
         return "\n".join(lines) or "There were no tasks."

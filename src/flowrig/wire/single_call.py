@@ -9,7 +9,7 @@ from flowrig.engine.luck import Luck
 from flowrig.engine.target import Call, Reply
 from flowrig.engine.targets import model_of
 from flowrig.engine.tokens import Token
-from flowrig.engine.values import values_for
+from flowrig.engine.values import starting_data
 from flowrig.engine.world import World
 from flowrig.results.responses import Response
 from flowrig.rules.actions import ActionTable, Row
@@ -20,7 +20,7 @@ from flowrig.scenario.steps import EndpointStep
 from flowrig.units import epoch_micros
 from flowrig.wire.exchange import CallInfo, Exchange
 from flowrig.wire.live import Live
-from flowrig.wire.outgoing import endpoint_step, masked_requests
+from flowrig.wire.outgoing import masked_requests
 from flowrig.wire.sockets import perform_live, wall_clock
 
 _LONGEST_SHOWN: Final = 65_536
@@ -41,7 +41,7 @@ class SingleCall:
 
 def call_once(scenario: Scenario, name: str, live: Live | None, token: int, data: Data) -> SingleCall:
     """Send a token's first request to a real server, or else to the target's model at the run's start."""
-    step = endpoint_step(scenario, name)
+    step = scenario.endpoint(name)
     data = {**_starting_data(scenario, name, token), **data}
     shown, response = masked_requests(scenario, name)(token, data), None
     if live is None:
@@ -62,10 +62,10 @@ def call_once(scenario: Scenario, name: str, live: Live | None, token: int, data
 
 def _starting_data(scenario: Scenario, step: str, token: int) -> Data:
     """As from the first source whose tokens can get to the step."""
-    first = next(iter(scenario.steps))
-    sources = [each for each in scenario.arrivals if step in scenario.flow.reachable([each.step or first])]
-    values = {**scenario.data, **(sources[0].data if sources else {})}
-    return values_for(Luck(scenario.seed), "data", values)(token)
+    sources = (
+        each for each in scenario.arrivals if step in scenario.flow.reachable([scenario.entry_of(each)])
+    )
+    return starting_data(Luck(scenario.seed), scenario, next(sources, None))(token)
 
 
 def _ask_model(scenario: Scenario, name: str, step: EndpointStep, token: Token) -> tuple[int, int]:

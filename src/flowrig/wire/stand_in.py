@@ -10,10 +10,9 @@ from flowrig.results.result import Result
 from flowrig.rules.items import Value
 from flowrig.rules.restart import BATCH_PATH, CONTEXT_ROOT
 from flowrig.scenario.model import ScenarioLike, load
-from flowrig.units import LONGEST, SECOND
+from flowrig.units import LONGEST, SECOND, duration_option
 from flowrig.wire.inbound.options import MAX_BYTES
 from flowrig.wire.inbound.site import Site
-from flowrig.wire.inbound.timekeeper import micros_in
 from flowrig.wire.inbound.transport import Transport
 
 if TYPE_CHECKING:
@@ -105,7 +104,7 @@ class StandIn:
 
     def advance(self, duration: str | timedelta) -> None:
         """Move the clock on by a duration like `1h30m`, and do all that is due up to and including then."""
-        self._advance(micros_in(duration, "advance"))
+        self._advance(duration_option(duration, "advance"))
 
     def sleep(self, seconds: float | timedelta) -> None:
         """In place of `time.sleep` in a client's backoff: it moves the clock, and returns at once."""
@@ -165,7 +164,7 @@ def _known(name: str, names: Mapping[str, object], kind: str) -> str:
 
 def _micros_asleep(seconds: float | timedelta) -> int:
     if isinstance(seconds, timedelta | str):
-        return micros_in(seconds, "sleep")
+        return duration_option(seconds, "sleep")
     if not 0 <= seconds * SECOND <= LONGEST:
         raise InputError(
             Problem(f"{quote(seconds)} is out of range; give seconds from 0 to 100 years", "sleep")

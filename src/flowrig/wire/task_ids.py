@@ -7,7 +7,8 @@ from typing import Final
 
 from flowrig.errors import InputError, Problem, quote, suggest
 from flowrig.rules.restart import IDS_FIELD
-from flowrig.scenario.sheet import Row, read_sheet
+from flowrig.scenario.sheet import TOTAL, read_sheet
+from flowrig.scenario.workbook import Row
 
 LARGEST_FILE: Final = 50_000_000
 
@@ -17,7 +18,6 @@ _WRAPPED: Final = re.compile(r"""'|="(?=.*"$)""")
 _WHOLE_NUMBER: Final = re.compile(r"([0-9]+)[.,]0{0,2}")
 _GROUPED: Final = re.compile(r"[0-9]{1,3}([.,'’\s][0-9]{3})+([.,]0{1,2})?")  # noqa: RUF001
 _ROUNDED: Final = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]+", re.IGNORECASE)
-_TOTAL: Final = re.compile(r"((grand )?totals?|sum|count):?( [0-9]+)?", re.IGNORECASE)
 _ID: Final = re.compile(r"(?![0-9]+\.[0-9]+$)[\w.:/@+=-]+")
 
 
@@ -72,7 +72,7 @@ def _table_cells(path: Path, column: str | None) -> list[tuple[int | None, str]]
         for row in read_sheet(path, max_bytes=LARGEST_FILE)
         if not row[1][0].startswith("#") or row[1][0] == "#"
     ]
-    if rows and _TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
+    if rows and TOTAL.fullmatch(next(filter(None, rows[-1][1]))):
         rows.pop()  # its count or sum may stand in the column of IDs
     for heading in _HEADINGS if column is None else [_plain(column)]:
         for above, (_, cells) in enumerate(rows[:_ROWS_ABOVE_A_HEADER]):

@@ -21,7 +21,7 @@ from flowrig.wire.live import Live, check_speed
 from flowrig.wire.logbook import Logbook
 from flowrig.wire.mocked import Mock, MockedTarget
 from flowrig.wire.origins import Origins
-from flowrig.wire.outgoing import RequestMaker, endpoint_step, steps_calling
+from flowrig.wire.outgoing import RequestMaker, steps_calling
 from flowrig.wire.pacing import LiveTarget, Pacer
 from flowrig.wire.rehearsal import rehearse
 
@@ -39,7 +39,7 @@ def run_wired(
 ) -> Result:
     _check(scenario, targets, keep_responses)
     for step in requests:
-        endpoint_step(scenario, step)
+        scenario.endpoint(step)
     logbook = Logbook(MOST_KEPT if keep_responses is True else keep_responses)
     servers = {name: target for name, target in targets.items() if isinstance(target, Live)}
     slowest = min((live.speed for live in servers.values()), default=1)

@@ -2,14 +2,13 @@
 
 import json
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any, Final
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field
 
 from flowrig.errors import Problem, ResultError
 from flowrig.experiments.gate.tolerances import DECIMALS, Tolerance
@@ -18,7 +17,8 @@ from flowrig.results.files import write_whole
 from flowrig.results.intervals import MOST_RUNS
 from flowrig.scenario.document import Origin, read_yaml
 from flowrig.scenario.model import Scenario
-from flowrig.settings import NOTHING, Frozen, Mistake, Mistakes, Settings, Text, mistakes_in
+from flowrig.scenario.writing import to_flow
+from flowrig.settings import NOTHING, Frozen, Mistake, Mistakes, Settings, Text, format_version
 
 FORMAT_VERSION: Final = 1
 
@@ -30,18 +30,13 @@ _Amount = Annotated[float, Field(ge=0, le=1e15)]
 
 
 class _Stored(Settings):
-    flowrig_baseline: int = Field(description="The format's version.")
+    flowrig_baseline: Annotated[int, format_version(FORMAT_VERSION)] = Field(
+        description="The format's version."
+    )
     no_worse_by: Frozen[str, Text] = NOTHING
     seed: int = Field(description="The first run's seed.")
     runs: int = Field(ge=1, le=MOST_RUNS, description="How many runs there were.")
     figures: Frozen[str, tuple[_Amount | None, ...]] = Field(description="Each figure's value in each run.")
-
-    @field_validator("flowrig_baseline")
-    @classmethod
-    def _must_be_known(cls, version: int) -> int:
-        if version != FORMAT_VERSION:
-            raise ValueError(f"this flowrig reads version {FORMAT_VERSION}, not {version}; upgrade flowrig")
-        return version
 
     def mistakes(self, context: Any) -> Mistakes:
         if None in self.figures.get("tokens", [None]):
@@ -91,12 +86,7 @@ def read_baseline(file: Path) -> Baseline:
     document = read_yaml(text, str(file), largest=None)
     if not isinstance(document.content, dict) or "flowrig_baseline" not in document.content:
         raise ResultError(Problem("is not a baseline: it has no flowrig_baseline line", file=str(file)))
-    try:
-        stored = _Stored.model_validate(document.content)
-    except ValidationError as error:
-        raise document.origin.error([*document.mistakes, *mistakes_in(error)]) from None
-    if document.mistakes:
-        raise document.origin.error(document.mistakes)
+    stored = document.as_settings(_Stored)
     runs: dict[int, Figures] = {stored.seed + offset: {} for offset in range(stored.runs)}
     for written, values in stored.figures.items():
         scope, figure = Name.parse(written)
@@ -111,17 +101,13 @@ def write_baseline(file: Path, sample: Sample, names: list[Name], tolerances: li
         _HEADER,
         f"flowrig_baseline: {FORMAT_VERSION}",
         "no_worse_by:",
-        *(f"  {_key(each.name)}: {each.text}" for each in tolerances),
+        *(f"  {to_flow(each.name)}: {each.text}" for each in tolerances),
         f"seed: {sample.seeds[0]}",
         f"runs: {len(sample.seeds)}",
         "figures: # a value for each run, or one for all",
-        *(f"  {_key(name)}: {_listed(sample.values(name))}" for name in names),
+        *(f"  {to_flow(name)}: {_listed(sample.values(name))}" for name in names),
     ]
     write_whole(file, [f"{line}\n" for line in lines])
-
-
-def _key(name: Name) -> str:
-    return str(name) if re.fullmatch(r"\w[\w.-]*", str(name)) else json.dumps(str(name), ensure_ascii=False)
 
 
 def _listed(values: list[float]) -> str:

@@ -21,7 +21,7 @@ from flowrig.experiments.replications import Replications
 from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario, load
-from flowrig.units import counted
+from flowrig.words import counted
 
 FEWEST_BASELINE_RUNS: Final = 20
 MOST_BASELINE_RUNS: Final = 200
@@ -122,10 +122,8 @@ def _tolerances(
     """The file's, and over those the command's. There must be something to judge."""
     by_name = {each.name: each for each in baseline.tolerances(scenario)} if baseline else {}
     for name, amount in options.no_worse_by.items():
-        try:
+        with InputError.about(f"--no-worse-by {name}", scenario.file):
             tolerance = Tolerance.parse(name, amount, scenario)
-        except ValueError as error:
-            raise InputError(Problem(str(error), f"--no-worse-by {name}", scenario.file)) from None
         by_name[tolerance.name] = tolerance
     if not by_name and (baseline or options.save_baseline):
         message = "with no tolerance a baseline guards nothing; add one, like --no-worse-by errored=0"

@@ -10,9 +10,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 from flowrig.experiments.display import seeds_in_words
 from flowrig.experiments.gate.checking import Check, Report
-from flowrig.units import counted
+from flowrig.words import counted, fit_for_xml
 
-_NOT_IN_XML: Final = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _MARKDOWN_SIGNS: Final = re.compile(r"[\\`*_\[\]|~$@#!:]")
 
 
@@ -62,7 +61,7 @@ def as_junit(reports: Sequence[Report]) -> str:
         for total, tag in [("tests", "testcase"), ("failures", "failure"), ("errors", "error")]:
             group.set(total, str(len(group.findall(f".//{tag}"))))
     ElementTree.indent(root)
-    text = _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
+    text = fit_for_xml(ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 

@@ -4,8 +4,9 @@ from typing import Any, Final
 
 import pandas as pd
 
-from flowrig.experiments.measuring import Name
+from flowrig.experiments.measuring import Name, counted_tokens
 from flowrig.results.result import Result
+from flowrig.words import abridged
 
 _LINES_AT_EACH_END: Final = 12
 
@@ -18,16 +19,12 @@ def story_about(result: Result, name: Name) -> tuple[int, str] | None:
     step = name.scope if name.scope in result.scenario.steps else None
     weights = _weights(result, name.figure, tokens, step).reindex(tokens.index).fillna(0)
     token = int(tokens.index[weights.argmax()])
-    lines = result.explain(token).splitlines()
-    if (hidden := len(lines) - 2 * _LINES_AT_EACH_END) > 1:
-        lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END] = [f"({hidden:,} more lines)"]
-    return token, "\n".join(lines)
+    return token, "\n".join(abridged(result.explain(token).splitlines(), _LINES_AT_EACH_END))
 
 
 def _counted(result: Result, scope: str | None) -> pd.DataFrame:
     """The tokens that the figures of this source or step count."""
-    tokens = result.tokens.set_index("token")
-    tokens = tokens.iloc[len(tokens) - int(result.summary["tokens"]) :]  # the others came in the warmup
+    tokens = counted_tokens(result)
     if scope in result.scenario.steps:
         return tokens[tokens.index.isin(result.visits["token"][result.visits["step"] == scope])]
     return tokens if scope is None else tokens[tokens["source"] == scope]

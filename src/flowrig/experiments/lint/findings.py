@@ -6,7 +6,7 @@ from typing import Final, Literal
 
 from flowrig.errors import Problem
 from flowrig.experiments.display import Grid, as_html
-from flowrig.units import counted
+from flowrig.words import counted
 
 Level = Literal["warning", "note"]
 

@@ -1,10 +1,11 @@
 """What lies before a step: which steps, and how much time."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from flowrig.experiments.lint.bounds import bounds_of
+from flowrig.scenario.flow import walk
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.steps import DelayStep
 
@@ -12,8 +13,7 @@ from flowrig.scenario.steps import DelayStep
 class Paths:
     def __init__(self, scenario: Scenario) -> None:
         self._steps, flow = scenario.steps, scenario.flow
-        first = next(iter(self._steps))
-        self.entrances = {source.step or first for source in scenario.arrivals} or {first}
+        self.entrances = {*map(scenario.entry_of, scenario.arrivals or [None])}
         self.reachable = flow.reachable(self.entrances)
         self.after = {name: [to for to in flow.exits(name) if to in self._steps] for name in self._steps}
         self._before: dict[str, list[str]] = {name: [] for name in self._steps}
@@ -23,14 +23,14 @@ class Paths:
 
     def upstream(self, step: str) -> set[str]:
         """The steps that a token can have passed when it enters this one."""
-        return _walk(self._before[step], self._before)
+        return walk(self._before[step], self._before.__getitem__)
 
     def longest_way(self, starts: Iterable[str], goal: str) -> float:
         """The most microseconds from entering one of `starts` to first entering `goal`.
 
         It is infinite past a loop, a call or a wait, which can each take any time.
         """
-        between = _walk(starts, {**self.after, goal: []}) & self.upstream(goal) - {goal}
+        between = walk(starts, {**self.after, goal: []}.__getitem__) & self.upstream(goal) - {goal}
         graph = {name: between.intersection(self._before[name]) for name in between}
         leaves: dict[str, float] = {}
         try:
@@ -41,12 +41,3 @@ class Paths:
         except CycleError:
             return math.inf
         return max(leaves.values(), default=0)
-
-
-def _walk(starts: Iterable[str], neighbours: Mapping[str, list[str]]) -> set[str]:
-    seen, pending = set(), list(starts)
-    while pending:
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            pending += neighbours[name]
-    return seen

@@ -12,7 +12,7 @@ from flowrig.rules.deadline import ARRIVED, ENTERED
 from flowrig.rules.receive import Form, ReceiveTask
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.routes import STAY
-from flowrig.scenario.steps import Callback, EndpointStep, ReceiveStep
+from flowrig.scenario.steps import Callback, ReceiveStep
 from flowrig.scenario.targets import STALL
 from flowrig.units import SECOND
 
@@ -56,8 +56,7 @@ def _longest_way(scenario: Scenario, callback: Callback, goal: str, paths: Paths
     """From what sets a callback off until its token is there."""
     if callback.from_ == ARRIVED:
         return paths.longest_way(paths.entrances, goal)
-    sender = scenario.steps[callback.from_]
-    assert isinstance(sender, EndpointStep)
+    sender = scenario.endpoint(callback.from_)
     target, table = scenario.targets[sender.target], ActionTable(sender.actions)
     can_apply_unnoticed = (
         target.recorded is not None  # it may hold anything, and is not read here

@@ -1,1 +1,1 @@
-"""The parts of replaying a recording, fitting a scenario to one, and making one of a run."""
+"""The parts of replaying a recording, and of fitting a scenario to one."""

@@ -11,8 +11,10 @@ from flowrig.experiments.recordings.habits import recorded_table, usual_timeout
 from flowrig.experiments.recordings.modelling import Model
 from flowrig.experiments.recordings.plans import STEP, TARGET
 from flowrig.rules.codes import Code
+from flowrig.scenario.writing import to_flow
 from flowrig.traffic.tape import Ints, Tape
-from flowrig.units import HOUR, MINUTE, SECOND, Duration, counted, humanize, local_moment
+from flowrig.units import HOUR, MINUTE, SECOND, Duration, humanize, local_moment
+from flowrig.words import counted
 
 _METHODS: Final = ("GET", "POST", "PUT", "DELETE")
 _MOST_LISTED: Final = 12
@@ -48,9 +50,9 @@ def draft(name: str, tape: Tape, model: Model, arrivals: Mapping[str, Any]) -> s
     lines += ["", "# One token for each message, without the recorded retries."]
     if "file" in arrivals and span >= SECOND:
         lines.append(
-            f"# The same load at random would be {_flow(_poisson(messages, span))}; scale: 2 doubles it."
+            f"# The same load at random would be {to_flow(_poisson(messages, span))}; scale: 2 doubles it."
         )
-    lines += [f"arrivals: {_flow(arrivals)}", "", "steps:", f"  {STEP}:", *_indented(4, _step(tape))]
+    lines += [f"arrivals: {to_flow(arrivals)}", "", "steps:", f"  {STEP}:", *_indented(4, _step(tape))]
     lines += ["", "targets:", f"  {TARGET}:", *_indented(4, _target(model.target))]
     return "\n".join(lines) + "\n"
 
@@ -74,7 +76,7 @@ def _step(tape: Tape) -> Iterator[str]:
     table = recorded_table(tape)
     lost = {str(Code(code)): "error" for code in np.unique(tape.codes[tape.failed]).tolist()}
     for codes, row in (table | lost | table).items():
-        yield f"  {codes}: {_flow(row)}"
+        yield f"  {codes}: {to_flow(row)}"
     if len(table) == 1:
         yield "  # It did not retry as a rule. Try a row like 503: {action: retry, retries: 3, delay: 5s}"
 
@@ -86,22 +88,9 @@ def _target(settings: Mapping[str, Any]) -> Iterator[str]:
         remark = f" # {_REMARKS[name]}" if name in _REMARKS else ""
         if isinstance(value, list) and isinstance(value[0], dict):
             yield f"{name}:{remark}"
-            yield from (f"  - {_flow(each)}" for each in value)
+            yield from (f"  - {to_flow(each)}" for each in value)
         elif value is not None:
-            yield f"{name}: {_flow(value)}{remark}"
-
-
-def _flow(value: Any) -> str:
-    """YAML on one line. A file's name is the only text that could need quotes."""
-    if isinstance(value, Mapping):
-        pairs = (
-            f"{key}: {json.dumps(each, ensure_ascii=False) if key == 'file' else _flow(each)}"
-            for key, each in value.items()
-        )
-        return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+            yield f"{name}: {to_flow(value)}{remark}"
 
 
 def _indented(spaces: int, lines: Iterator[str]) -> list[str]:

@@ -9,14 +9,14 @@ from typing import Any, Final
 
 import pandas as pd
 
-from flowrig.errors import Problem, TrafficError
+from flowrig.errors import TrafficError
 from flowrig.scenario.document import from_python
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.recordings import Reading
 from flowrig.traffic.folding import DEFAULT_WINDOW
 from flowrig.traffic.read import File, files_in, read_traffic
 from flowrig.traffic.tape import Tape
-from flowrig.units import Duration, local_moment
+from flowrig.units import Duration, duration_option, local_moment
 
 Recording = File | Iterable[File] | pd.DataFrame
 
@@ -39,10 +39,7 @@ class Loaded:
         *,
         callbacks: bool = True,
     ) -> "Loaded":
-        try:
-            reach = DEFAULT_WINDOW if window is None else Duration.parse(window)
-        except ValueError as error:
-            raise TrafficError(Problem(str(error), "window")) from None
+        reach = DEFAULT_WINDOW if window is None else duration_option(window, "window", TrafficError)
         options = {
             name: list(value)
             if isinstance(value, Iterable) and not isinstance(value, str | Mapping)
@@ -81,9 +78,7 @@ class Loaded:
         scenario = Scenario.from_document(from_python(settings), files_must_exist=self.is_file)
         file = Path(self.reading["file"]).resolve()
         readings: list[Reading | None] = [*scenario.arrivals]
-        readings += [
-            each.recorded for step in scenario.steps.values() for each in getattr(step, "callbacks", ())
-        ]
+        readings += [each.recorded for step in scenario.receivers.values() for each in step.callbacks]
         for reading in readings:
             if reading and reading.file == file:
                 reading.hold(self.tape)

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from flowrig.errors import Problem, ScenarioError, quote, suggest
+from flowrig.errors import Problem, ScenarioError
 from flowrig.experiments.recordings.habits import SUCCESSES, patient_timeout, recorded_table
 from flowrig.experiments.recordings.loading import Loaded
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.routes import END
-from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.writing import to_document
-from flowrig.traffic.inbound import read_inbound
 from flowrig.units import DAY, Duration, epoch_micros
 
 STEP: Final = "send"
@@ -32,7 +30,7 @@ class Planner:
         settings["steps"][STEP]["actions"] = recorded_table(tape, usual=False) if fold else SUCCESSES
         if with_callbacks and len(tape.inbound):
             settings["steps"][STEP]["next"] = END
-            for node in sorted({request.node for request in read_inbound(tape.inbound)}):
+            for node in sorted({request.node for request in tape.requests}):
                 settings["steps"][f"receive_{node}"] = {"type": "receive", "node": node}
             if tape.is_all_inbound:
                 del settings["arrivals"]
@@ -83,8 +81,7 @@ class Planner:
 
     def _around(self, base: Scenario, step: str) -> dict[str, Any]:
         """The step, with its job queue and restarts. The steps after it stay only for recorded callbacks."""
-        endpoint = base.steps[step]
-        assert isinstance(endpoint, EndpointStep)
+        endpoint = base.endpoint(step)
         settings = base.to_dict() | self.loaded.heading()
         for setting in ("until", "warmup", "runs"):
             settings.pop(setting, None)
@@ -100,7 +97,7 @@ class Planner:
             alone = settings["steps"][step]
             for route in ("next", "max_visits", "on_max_visits"):
                 alone.pop(route, None)
-            known = {name: "" for each in base.steps.values() for name in getattr(each, "items", ())}
+            known = {name: "" for each in base.receivers.values() for name in each.items}
             settings["data"] = known | settings.get("data", {})
             settings |= {
                 "steps": {step: alone},
@@ -113,18 +110,18 @@ class Planner:
 
     def tasks_called(self, base: Scenario) -> list[str]:
         """The scenario's receive steps that the recording has requests to."""
-        called = {(request.app, request.node) for request in read_inbound(self.loaded.tape.inbound)}
+        called = {(request.app, request.node) for request in self.loaded.tape.requests}
         return [name for name, node in base.nodes.items() if (base.app, node) in called]
 
 
 def chosen_step(base: Scenario, step: str | None) -> str:
-    known = [name for name, each in base.steps.items() if isinstance(each, EndpointStep)]
-    if step in known or (step is None and len(known) == 1):
-        return step or known[0]
+    known = list(base.endpoints)
     if step is not None:
-        message = f"there is no endpoint step {quote(step)}; {suggest(step, known)}"
-    elif known:
+        base.endpoint(step)
+        return step
+    if len(known) == 1:
+        return known[0]
+    message = "there is no endpoint step to make the recorded calls"
+    if known:
         message = f"say which step made the recorded calls; write one of: {', '.join(known)}"
-    else:
-        message = "there is no endpoint step to make the recorded calls"
     raise ScenarioError(Problem(message, "step", base.file))

@@ -12,10 +12,11 @@ from flowrig.results.result import Result
 from flowrig.rules.actions import NO_ROW
 from flowrig.rules.codes import Code
 from flowrig.traffic.history import History, troubles
-from flowrig.traffic.inbound import read_inbound, token_numbers
+from flowrig.traffic.inbound import token_numbers
 from flowrig.traffic.spells import find_spells
 from flowrig.traffic.tape import UNKNOWN, Tape
-from flowrig.units import MINUTE, counted
+from flowrig.units import MINUTE
+from flowrig.words import counted
 
 _NO_REACTION: Final = "A recorded target does not react to load: more calls or fewer get the same answers."
 _UPPER_BOUND: Final = "Duplicates are an upper bound: after a timeout, 500, 502 or 504 the work may be done."
@@ -64,7 +65,7 @@ def on_callbacks(tape: Tape, records: Records, *, is_heard: bool) -> Iterator[st
             left_out = counted(len(tape.inbound), "request")
             yield f"Left out {left_out} to a receive task; give a scenario with that app and node."
         return
-    requests = read_inbound(tape.inbound)
+    requests = tape.requests
     if token_numbers(requests, len(records.tokens)) != [request.instance for request in requests]:
         yield "No processInstanceId is a token's number, so the lowest stands for token 1, and so on."
 

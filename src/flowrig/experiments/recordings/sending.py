@@ -13,11 +13,11 @@ from flowrig.rules.items import Data
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario
 from flowrig.traffic.tape import Tape
-from flowrig.units import counted
 from flowrig.wire.escaping import for_header
 from flowrig.wire.live import Live
 from flowrig.wire.masking import Vault
-from flowrig.wire.outgoing import StepRequests, endpoint_step
+from flowrig.wire.outgoing import StepRequests
+from flowrig.words import counted
 
 _READS: Final = ("GET", "HEAD", "OPTIONS")
 _ORIGIN: Final = re.compile(r"^(?:[A-Za-z][\w+.-]*:)?//[^/?#]*")
@@ -27,7 +27,7 @@ def send(
     scenario: Scenario, step: str, tape: Tape, live: Live, *, send_writes: bool, progress: Progress | None
 ) -> Result:
     """Each token sends its recorded method, path, query and body, with the step's headers and security."""
-    calls, settings = tape.calls, endpoint_step(scenario, step)
+    calls, settings = tape.calls, scenario.endpoint(step)
     if unknown := int((calls["url"].isna() | calls["method"].isna()).sum()):
         raise _refusal(tape, f"no method or URL is recorded for {counted(unknown, 'call')}; filter those out")
     if not send_writes and len(writes := calls["method"][~calls["method"].isin(_READS)]):

@@ -1,12 +1,12 @@
 """A replay's result, which shows itself beside the recording."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Final
 
 import pandas as pd
 
 from flowrig.results.result import Result
 from flowrig.scenario.expectations import FIGURES
+from flowrig.words import columns, paragraphs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,13 +50,8 @@ class Replay(Result):
         rows = [[name, *(FIGURES[name].format(each[name]) for each in summaries)] for name in names]
         if not self.recorded.scenario.arrivals:  # a recording of callbacks alone knows nothing of the rest
             rows = [[name, was if name == "callbacks_refused" else "", now] for name, was, now in rows]
-        paragraphs = [
-            [self.scenario.name],
-            columns([["", *self.runs], *rows]),
-            list(self.notes),
-            [str(verdict) for verdict in self.verdicts],
-        ]
-        return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+        table = columns([["", *self.runs], *rows], "<>>")
+        return paragraphs([self.scenario.name], table, self.notes, self.verdicts)
 
     def _repr_html_(self) -> str:
         if not self.recorded:
@@ -72,12 +67,3 @@ class Replay(Result):
             verdicts_html(self),
             side_by_side_picture(self.runs, panels_for(*self.runs.values())),
         )
-
-
-def columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Names to the left, and figures to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip()
-        for name, *figures in rows
-    ]

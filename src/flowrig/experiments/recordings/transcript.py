@@ -7,14 +7,15 @@ import numpy as np
 
 from flowrig.engine.arrivals import recorded_arrivals
 from flowrig.engine.records import COMPLETED, ERRORED, OPEN, Recorder, Records, Table, Way
-from flowrig.engine.target import APPLIED, MAYBE_APPLIED, NOT_APPLIED
+from flowrig.engine.target import applied_after
 from flowrig.engine.tokens import NEVER
 from flowrig.rules.actions import NO_ROW, RAN_OUT, RETRY, SUCCESS
+from flowrig.rules.codes import HIGHEST_STATUS, LOWEST_STATUS
 from flowrig.rules.receive import REASONS, SAVE_ONLY_PARAMETER
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.routes import END
 from flowrig.scenario.steps import EndpointStep
-from flowrig.traffic.inbound import read_inbound, token_numbers
+from flowrig.traffic.inbound import token_numbers
 from flowrig.traffic.tape import Ints, Tape, codes_of
 
 _NO_REASON: Final = "the recording does not say why"
@@ -50,9 +51,7 @@ def _calls(empty: Records, scenario: Scenario, tape: Tape) -> Records:
     decision = np.full(len(rows), RETRY)
     has_row = np.isin(codes[last], [key.low for key in step.actions])
     decision[last] = np.where(lost, np.where(has_row, RAN_OUT, NO_ROW), SUCCESS)
-    applied = np.select(
-        [codes // 100 == 2, tape.may_have_worked[rows]], [APPLIED, MAYBE_APPLIED], NOT_APPLIED
-    )
+    applied = np.array([applied_after(code) for code in range(HIGHEST_STATUS + 1)])[codes]
     of_call = visit.repeat(counts)
     attempts = _filled(
         empty.attempts, token=of_call + 1, visit=of_call, attempt=attempt + 1, sent=sent, finished=finished,
@@ -77,7 +76,7 @@ def _calls(empty: Records, scenario: Scenario, tape: Tape) -> Records:
 
 
 def _callbacks(records: Records, scenario: Scenario, tape: Tape) -> Records:
-    requests, codes = read_inbound(tape.inbound), codes_of(tape.inbound)
+    requests, codes = tape.requests, codes_of(tape.inbound)
     tokens = token_numbers(requests, len(records.tokens))
     steps = {node: list(scenario.steps).index(name) for name, node in scenario.nodes.items()}
     reasons, gone = [], set[tuple[int, int]]()
@@ -96,7 +95,7 @@ def _callbacks(records: Records, scenario: Scenario, tape: Tape) -> Records:
         step=[steps[request.node] for request in requests],
         attempt=1,
         sent=np.rint(tape.inbound_starts / speed),
-        status=np.where(codes < 100, 0, codes),
+        status=np.where(codes < LOWEST_STATUS, 0, codes),
         reason=list(map(REASONS.index, reasons)),
         detail=[reason == "invalid" for reason in reasons],
     )

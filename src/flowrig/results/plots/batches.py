@@ -13,7 +13,8 @@ from flowrig.results.plots.style import count_up_to, finish, mark, nothing, patc
 from flowrig.results.plots.time_axes import exact, round_step
 from flowrig.results.plots.view import View
 from flowrig.scenario.markup import BLUE, GREY, INK, RED
-from flowrig.units import counted, humanize
+from flowrig.units import humanize
+from flowrig.words import counted
 
 _MOST_BARS: Final = 60
 _PARTS: Final = {

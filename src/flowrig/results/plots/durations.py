@@ -11,7 +11,8 @@ from flowrig.results.plots.style import OUTCOME_COLOURS, finish, mark, nothing, 
 from flowrig.results.plots.time_axes import length_axis
 from flowrig.results.plots.view import Floats, View
 from flowrig.scenario.markup import BLUE, INK
-from flowrig.units import SECOND, counted, humanize
+from flowrig.units import SECOND, humanize
+from flowrig.words import counted
 
 _PERCENTILES: Final = {50: "o", 95: "s", 99: "^"}
 _DEADLINE_STYLES: Final = ("--", ":", "-.")
@@ -92,8 +93,8 @@ def _deadlines(view: View) -> dict[str, Floats]:
     """How long after arrival the first few steps' deadlines fell: the median, or p5 and p95 if they vary."""
     visits, deadlines, found = view.table("visits"), view.column("visits", "deadline"), {}
     after = deadlines - view.seconds(view.result.tokens["arrived"])[visits["token"].to_numpy() - 1]
-    steps = view.result.scenario.steps
-    for step in [name for name in steps if getattr(steps[name], "deadline", None)][: len(_DEADLINE_STYLES)]:
+    steps = [name for name, step in view.result.scenario.receivers.items() if step.deadline]
+    for step in steps[: len(_DEADLINE_STYLES)]:
         if not len(lengths := after[(visits["step"] == step).to_numpy() & ~np.isnan(after)]):
             continue
         early, usual, late = np.maximum(np.percentile(lengths, [5, 50, 95]), 0)

@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from flowrig.errors import ResultError, quote
-from flowrig.results.backlog import backlog_levels
+from flowrig.results.backlog import highest_between
 from flowrig.results.plots.style import (
     OUTCOME_COLOURS,
     SHADE,
@@ -24,10 +24,11 @@ from flowrig.results.plots.style import (
 )
 from flowrig.results.plots.time_axes import exact, run_time_axis
 from flowrig.results.plots.view import Floats, View
-from flowrig.results.timeline import offsets
+from flowrig.results.timeline import backlog_of
 from flowrig.rules.codes import FAULTS, HIGHEST_STATUS, Code
 from flowrig.scenario.markup import AMBER, BLUE, GREY, INK, PINK, RED, SKY
-from flowrig.units import SECOND, counted
+from flowrig.units import SECOND
+from flowrig.words import counted
 
 By = Literal["arrived", "finished"]
 _Layer = tuple[str, str, Floats]
@@ -159,18 +160,12 @@ def draw_backlog(view: View, ax: Axes) -> Axes:
     result, deliveries = view.result, view.table("deliveries")
     if deliveries.empty:
         return nothing(ax, view.title("No message was sent"))
-    micros, peaks, after = backlog_levels(
-        deliveries["token"].to_numpy(),
-        offsets(result, deliveries["began"]),
-        offsets(result, deliveries["ended"]),
-    )
+    micros, peaks, after = backlog_of(result, deliveries)
     changes, calls = micros / SECOND, view.column("attempts", "sent")
     edges = view.edges(changes, calls)
     if view.every is None:  # a level is not a count, so it can take finer intervals
         edges = np.linspace(edges[0], edges[-1], 4 * len(edges) - 3)
-    levels = np.concatenate([[0], after])[changes.searchsorted(edges[:-1], "right")]
-    inside = (edges[0] <= changes) & (changes < edges[-1])
-    np.maximum.at(levels, edges.searchsorted(changes[inside], "right") - 1, peaks[inside])
+    levels = highest_between(edges, changes, peaks, after)
     ax.fill_between(edges, np.append(levels, 0), step="post", color=SLATE, linewidth=0)
     count_up_to(ax, levels.max())
     finding = f"The backlog peaked at {counted(peaks.max(), 'message')}"

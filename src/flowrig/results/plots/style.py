@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from flowrig.scenario.expectations import FIGURES, Figure
 from flowrig.scenario.markup import AMBER, BLUE, GREY, INK, RED
+from flowrig.words import shortened
 
 OUTCOME_COLOURS: Final = {"completed": BLUE, "errored": RED, "expired": AMBER, "unfinished": GREY}
 SHADE: Final = "#e4e4e4"
@@ -45,8 +46,7 @@ def plain(text: object) -> str:
 
 
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
-    text = " ".join(str(name).split())
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+    return shortened(" ".join(str(name).split()), longest)
 
 
 def percent(part: float, whole: float) -> str:

@@ -9,13 +9,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from flowrig.errors import ResultError
+from flowrig.results.explain import check_token
 from flowrig.results.plots.style import OUTCOME_COLOURS, SHADE, SLATE, finish, mark, nothing, patch
 from flowrig.results.plots.time_axes import length_axis
 from flowrig.results.plots.view import View
 from flowrig.scenario.markup import AMBER, BLUE, INK, PINK, RED, SKY
-from flowrig.units import counted, humanize
+from flowrig.units import humanize
+from flowrig.words import counted
 
-MOST_TOKENS: Final = 40
+_MOST_LINES: Final = 40
 
 _SPANS: Final = {
     "in a call": SLATE,
@@ -56,15 +58,11 @@ def telling_tokens(view: View) -> list[int]:
 def chosen_tokens(view: View, tokens: int | Iterable[int] | None) -> list[int]:
     if tokens is None:
         return telling_tokens(view)
-    chosen, count = (
-        list(dict.fromkeys(tokens if isinstance(tokens, Iterable) else [tokens])),
-        len(view.result.tokens),
-    )
-    if len(chosen) > MOST_TOKENS:
-        raise ResultError(f"{len(chosen):,} tokens are too many to read; choose up to {MOST_TOKENS}")
+    chosen = list(dict.fromkeys(tokens if isinstance(tokens, Iterable) else [tokens]))
+    if len(chosen) > _MOST_LINES:
+        raise ResultError(f"{len(chosen):,} tokens are too many to read; choose up to {_MOST_LINES}")
     for token in chosen:
-        if not pd.api.types.is_integer(token) or not 1 <= token <= count:
-            raise ResultError(f"there is no token {token!r}; this run has {count:,}, numbered from 1")
+        check_token(view.result, token)
     return chosen
 
 

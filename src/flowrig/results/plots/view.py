@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from flowrig.engine.tokens import NEVER
 from flowrig.errors import ResultError, quote, suggest
 from flowrig.results.plots.time_axes import round_step
-from flowrig.settings import above_zero
-from flowrig.units import SECOND, Duration, epoch_micros
+from flowrig.results.timeline import offsets
+from flowrig.units import SECOND, duration_option
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
@@ -63,8 +63,8 @@ class View:
 
     def seconds(self, moments: "pd.Series[Any]") -> Floats:
         """Since the start; NaN where a moment is missing."""
-        micros = moments.to_numpy("M8[us]").view(np.int64)
-        seconds: Floats = (micros - epoch_micros(self.result.scenario.start_moment)) / SECOND
+        micros = offsets(self.result, moments)
+        seconds: Floats = micros / SECOND
         seconds[micros == NEVER] = np.nan
         return seconds
 
@@ -84,14 +84,16 @@ class View:
         known = np.concatenate([*moments, self.at_least])
         low, high = float(np.nanmin(known)), float(np.nanmax(known))
         if self.between:
-            low, high = (_length("between", end, zero=True) for end in self.between)
+            low, high = (duration_option(end, "between", ResultError).seconds for end in self.between)
             if low >= high:
                 raise ResultError("between: give the earlier offset first, like ('2h', '3h')")
         elif low < high / 4:
             low = 0
         # A handful of events in a hundred intervals would be hairlines.
         count = np.clip((self.events or sum(map(len, moments))) / 4, 30, _INTERVALS)
-        step = round_step(high - low or 30, count) if self.every is None else _length("every", self.every)
+        step = round_step(high - low or 30, count)
+        if self.every is not None:
+            step = duration_option(self.every, "every", ResultError, zero=False).seconds
         first, last = (
             np.floor(low / step),
             np.ceil(high / step) if self.between else np.floor(high / step) + 1,
@@ -106,11 +108,3 @@ class View:
 
     def title(self, finding: str) -> str:
         return finding if self.source is None else f"{self.source}: {finding}"
-
-
-def _length(option: str, value: Length, *, zero: bool = False) -> float:
-    try:
-        length = Duration.parse(value)
-        return (length if zero else above_zero(length)) / SECOND
-    except ValueError as error:
-        raise ResultError(f"{option}: {error}") from None

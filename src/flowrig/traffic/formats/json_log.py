@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from flowrig.traffic import names, text
 from flowrig.traffic.batch import Batch, Format, chunked
-from flowrig.traffic.layout import Layout, find_layout
+from flowrig.traffic.layout import ROWS_SAMPLED, Layout, find_layout
 from flowrig.traffic.options import Options
 from flowrig.traffic.source import MIB, Source
 
@@ -17,7 +17,6 @@ Record = dict[str, object]
 
 _MOST_DOCUMENT_BYTES = 512 * MIB
 _MOST_KEYS = 2_000
-_RECORDS_SAMPLED = 200
 _SPREAD_OVER_LINES = re.compile(r"\[\s*[{\]]|\{\s*\n")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 _NOT_A_REQUEST = "could not be read as a JSON request"
@@ -77,7 +76,7 @@ def _column(records: list[tuple[int, Record]], key: str) -> pa.Array:
 
 
 def _sample(records: list[tuple[int, Record]], key: str) -> pa.Array:
-    return text.column([record[key] for _, record in records if key in record][:_RECORDS_SAMPLED])
+    return text.column([record[key] for _, record in records if key in record][:ROWS_SAMPLED])
 
 
 def _flattened(value: Record, prefix: str, flat: Record) -> Record:

@@ -1,4 +1,4 @@
-"""Any table with a column of times: CSV, TSV, xlsx, a DataFrame, and JMeter's CSV results."""
+"""Any table with a column of times: CSV, TSV, xlsx, and JMeter's CSV results."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,15 +6,15 @@ from functools import partial
 from itertools import chain, islice
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from flowrig.errors import Problem, TrafficError, quote
-from flowrig.scenario.sheet import WORKBOOK_MARK, Row, delimited_rows, workbook_sheets
+from flowrig.errors import quote
+from flowrig.scenario.sheet import TOTAL, delimited_rows
+from flowrig.scenario.workbook import WORKBOOK_MARK, Row, workbook_sheets
 from flowrig.traffic import names, text, times
 from flowrig.traffic.batch import Batch, Format, chunked
-from flowrig.traffic.layout import Layout, find_layout
+from flowrig.traffic.layout import ROWS_SAMPLED, Layout, column_places, find_layout
 from flowrig.traffic.options import Options
 from flowrig.traffic.source import MIB, Source
 
@@ -23,10 +23,8 @@ _MOST_UNPACKED = 512 * MIB
 _MOST_COLUMNS = 2_000
 _HEADER_WITHIN = 50
 _MOST_DETAILS = 10
-_ROWS_SAMPLED = 200
 _JMETER_HEADER = ["timeStamp", "elapsed", "label", "responseCode", "responseMessage", "threadName"]
 _GROUPED = r"^(?P<whole>[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[\pZ']\d{3})+))(?P<decimals>[.,]\d+)?$"
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 def _read_text(source: Source, options: Options) -> Iterator[Batch]:
@@ -45,13 +43,13 @@ def _read_workbook(source: Source, options: Options) -> Iterator[Batch]:
 
 def _batches(table: Iterable[Row], source: Source, options: Options) -> Iterator[Batch]:
     rows = iter(table)
-    head = list(islice(rows, _ROWS_SAMPLED))
+    head = list(islice(rows, ROWS_SAMPLED))
     if not head:
         return
     if wide := [line for line, cells in head if len(cells) > _MOST_COLUMNS]:
         raise source.error(f"has more than the limit of {_MOST_COLUMNS:,} columns", wide[0])
     header, body = _split_header(head, options)
-    places = _places(header, width=max(len(cells) for _, cells in head))
+    places = column_places(header, width=max(len(cells) for _, cells in head))
     sample = {name: _column(body, places, name) for name in places}
     layout = find_layout(sample, options, source.error)
     for chunk in chunked(chain(body, rows)):
@@ -66,7 +64,7 @@ def _batches(table: Iterable[Row], source: Source, options: Options) -> Iterator
         lines, fields = [line for line, _ in chunk], layout.fields(partial(_column, chunk, places))
         if "duration" in fields:
             fields["duration"] = _ungrouped(text.tidy(fields["duration"]), lines, layout, source)
-        yield _batch(lines, fields, layout)
+        yield layout.batch(lines, fields)
 
 
 def _ungrouped(durations: pa.Array, lines: list[int], layout: Layout, source: Source) -> pa.Array:
@@ -90,23 +88,9 @@ def _ungrouped(durations: pa.Array, lines: list[int], layout: Layout, source: So
     return pc.if_else(grouped, plain, durations)
 
 
-def _batch(lines: list[int], fields: dict[str, pa.Array], layout: Layout, counts: str = "line") -> Batch:
-    name = layout.time[0]
-    return Batch(lines, fields, layout.duration_unit, names.says_end(name), name, counts=counts)
-
-
 def _column(rows: list[Row], places: dict[str, int], name: str) -> pa.Array:
     place = places[name]
     return pa.array([cells[place] if place < len(cells) else None for _, cells in rows], pa.string())
-
-
-def _places(header: list[str], width: int) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for place in range(width):
-        name = header[place].strip() if place < len(header) else ""
-        numbered = f"{name or 'column'} {place + 1}"
-        places[name if name and name not in places else numbered] = place
-    return places
 
 
 def _has_time(row: Row) -> bool:
@@ -119,7 +103,7 @@ def _has_numbers(row: Row) -> bool:
 
 
 def _is_total(row: Row) -> bool:
-    return any(_TOTAL.fullmatch(cell.strip()) for cell in row[1]) and not _has_time(row)
+    return any(TOTAL.fullmatch(cell.strip()) for cell in row[1]) and not _has_time(row)
 
 
 def _is_units(row: Row) -> bool:
@@ -150,28 +134,6 @@ def _split_header(head: list[Row], options: Options) -> tuple[list[str], list[Ro
         return (_JMETER_HEADER + [""] * (len(cells) - len(_JMETER_HEADER)) if is_jmeter else []), head
     body = head[best + 1 :]
     return head[best][1], body[1:] if body and _is_units(body[0]) else body
-
-
-def frame_batches(frame: pd.DataFrame, options: Options) -> Iterator[Batch]:
-    if isinstance(frame.index, pd.DatetimeIndex) or frame.index.name is not None:
-        frame = frame.reset_index(allow_duplicates=True)
-    places = _places([str(name) for name in frame.columns], frame.shape[1])
-
-    def column(rows: pd.DataFrame, name: str) -> pa.Array:
-        values = rows.iloc[:, places[name]]
-        if values.dtype.kind == "m":
-            return text.joined(pa.array(values.dt.total_seconds()).cast(pa.string()), "s")
-        if values.dtype.kind == "M" and values.dt.tz is not None:
-            values = values.dt.tz_convert("UTC")
-        if values.dtype.kind in "Mif":
-            return pa.chunked_array([pa.array(values)]).combine_chunks().cast(pa.string())
-        return text.column(np.where(values.isna(), np.array(None), values.to_numpy(object)))
-
-    sample = {name: column(frame.iloc[:_ROWS_SAMPLED], name) for name in places}
-    layout = find_layout(sample, options, lambda message: TrafficError(Problem(message, file="DataFrame")))
-    for rows in chunked(range(len(frame))):
-        fields = layout.fields(partial(column, frame.iloc[rows[0] : rows[-1] + 1]))
-        yield _batch([row + 1 for row in rows], fields, layout, counts="row")
 
 
 WORKBOOK = Format("xlsx", lambda source: source.first_bytes.startswith(WORKBOOK_MARK), _read_workbook)

@@ -5,11 +5,11 @@ from typing import Final
 from flowrig.errors import InputError, Problem, ScenarioError, quote, suggest
 from flowrig.results.summary import without_nan
 from flowrig.rules.receive import token_number
+from flowrig.units import duration_option
 from flowrig.wire.inbound.forms import only, parameters_of
 from flowrig.wire.inbound.messages import Pending, RefusedError, Request, Response, as_json, as_text, route
 from flowrig.wire.inbound.options import LOOPBACK, AddressFilter
 from flowrig.wire.inbound.site import Site, routed
-from flowrig.wire.inbound.timekeeper import micros_in
 
 PREFIX: Final = "/flowrig/"
 
@@ -55,7 +55,7 @@ class ControlApi:
             return as_json(200, {"now": time.now.isoformat(), "speed": time.speed})
 
     def _advance(self, request: Request) -> Response:
-        micros = micros_in(_arguments(request, by="")["by"], "by")
+        micros = duration_option(_arguments(request, by="")["by"], "by")
         with self._site.time:
             self._site.time.advance(micros)
             return self._clock(request)

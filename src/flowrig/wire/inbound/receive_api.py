@@ -1,7 +1,6 @@
 """The receive tasks and the start event, over HTTP."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,6 +31,7 @@ from flowrig.scenario.values import reveal
 from flowrig.settings import NOTHING
 from flowrig.wire.inbound.forms import only, parameters_of
 from flowrig.wire.inbound.messages import RefusedError, Request, Response, as_text, route
+from flowrig.words import fit_for_xml
 
 STARTED: Final = "started"
 """The source of the tokens that come in by the start event."""
@@ -41,7 +41,6 @@ log = logging.getLogger("flowrig.stand_in")
 _RECEIVE_ERRORS: Final = "receive-task-errors"
 _START_ERRORS: Final = "message-start-event-errors"
 _TAKEN: Final = as_text(200)
-_NOT_IN_XML: Final = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class ReceiveApi:
@@ -132,5 +131,5 @@ def _errors(root: str, complaints: Iterable[Complaint]) -> Response:
         f"<error><key>{escape(key)}</key><detail>{escape(detail)}</detail></error>"
         for key, detail in complaints
     )
-    xml = _NOT_IN_XML.sub("\ufffd", f'<?xml version="1.0" encoding="UTF-8"?><{root}>{entries}</{root}>')
+    xml = fit_for_xml(f'<?xml version="1.0" encoding="UTF-8"?><{root}>{entries}</{root}>')
     return Response(400, xml.encode(), {"Content-Type": "text/xml;charset=UTF-8"})

@@ -86,12 +86,10 @@ class Site:
         return outcome
 
     def fail_next(self, status: int | str, times: int, applied: bool) -> None:
-        try:
+        with InputError.about("status"):
             code = Code.parse(status)
             if code < 400 and code not in FAULT_NAMES:
                 raise ValueError(f"{code} is no failure; write 400 to 599, timeout or connect_error")
-        except ValueError as error:
-            raise InputError(Problem(str(error), "status")) from None
         self._failures.append(_Failure(int(code), checked_count(times, "times"), applied))
 
     def data(self, token: int) -> dict[str, Value]:

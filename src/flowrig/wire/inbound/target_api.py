@@ -8,7 +8,6 @@ from flowrig.engine.simulation import Simulation
 from flowrig.engine.target import APPLIED, CAUSES, NO_CAUSE, Call, Reply
 from flowrig.engine.tokens import Token
 from flowrig.rules.codes import FAULT_NAMES
-from flowrig.scenario.steps import EndpointStep
 from flowrig.settings import NOTHING
 from flowrig.units import SECOND
 from flowrig.wire.inbound.messages import Pending, Request, Response
@@ -53,7 +52,7 @@ class TargetApi:
         self._visits_by_key: dict[str, int] = {}
         scenario = simulation.world.scenario
         urls = [(f"https://{name}.invalid/", name) for name in scenario.targets]
-        urls += [(s.request_url, s.target) for s in scenario.steps.values() if isinstance(s, EndpointStep)]
+        urls += [(step.request_url, step.target) for step in scenario.endpoints.values()]
         self._by_host: dict[str, list[tuple[str, str]]] = {}
         for url, name in urls:
             host, _, path = url.partition("?")[0].partition("//")[2].partition("/")

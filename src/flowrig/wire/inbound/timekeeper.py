@@ -2,13 +2,13 @@
 
 import threading
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from flowrig.engine.clock import Timers
 from flowrig.engine.guard import HORIZON
 from flowrig.engine.simulation import Simulation
-from flowrig.errors import InputError, Problem, ScenarioError
-from flowrig.units import SECOND, Duration, local_moment
+from flowrig.errors import InputError, ScenarioError
+from flowrig.units import SECOND, local_moment
 from flowrig.wire.inbound.messages import NO_ANSWER, Pending, Response
 
 
@@ -83,10 +83,3 @@ class Timekeeper:
             return 0
         before, self._last_look = self._last_look, time.monotonic()
         return min(round((self._last_look - before) * self.speed * SECOND), HORIZON - self._clock.now)
-
-
-def micros_in(duration: str | timedelta, setting: str) -> int:
-    try:
-        return int(Duration.parse(duration))
-    except ValueError as error:
-        raise InputError(Problem(str(error), setting)) from None

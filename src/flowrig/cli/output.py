@@ -1,0 +1,68 @@
+"""Printing and saving a run's result, and the options that say how."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowrig.cli.common import INTERRUPTED, echo_verdicts, not_a_scenario
+from flowrig.errors import InputError, Problem
+
+if TYPE_CHECKING:
+    from flowrig.results.result import Result
+
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Save the tables, the summary and the resolved scenario.")
+]
+Csv = Annotated[bool, typer.Option("--csv", help="With --out: save the tables as CSV too.")]
+Har = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the calls and callbacks as HAR.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the summary alone, as JSON.")]
+Explain = Annotated[
+    list[int] | None, typer.Option(metavar="TOKEN", help="Tell this token's story. Repeatable.")
+]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What to print and save of a result. With `as_json`, all but the figures goes to standard error."""
+
+    out: Path | None
+    csv: bool
+    har: Path | None
+    as_json: bool
+    explain: list[int]
+
+    def __post_init__(self) -> None:
+        if self.csv and self.out is None:
+            raise InputError(Problem("there is nowhere to save; add --out DIR", "--csv"))
+        if self.har:
+            not_a_scenario(self.har)
+
+    def give(self, result: "Result") -> None:
+        self._show(result)
+        if self.out:
+            result.save(self.out, csv=self.csv)
+            typer.echo(f"\nSaved to {self.out}", err=self.as_json)
+        if self.har:
+            from flowrig.experiments.har import write_har
+
+            write_har(result, self.har)
+            typer.echo(f"\nSaved to {self.har}", err=self.as_json)
+        for token in self.explain:
+            typer.echo(f"\n{result.explain(token)}", err=self.as_json)
+
+    def _show(self, result: "Result") -> None:
+        from flowrig.results.summary import without_nan
+
+        if not self.as_json:
+            echo_verdicts(repr(result))
+            return
+        typer.echo(json.dumps(without_nan(result.summary), indent=2))
+        for line in [*result.notes, *(verdict for verdict in result.verdicts if not verdict)]:
+            typer.echo(line, err=True)
+
+
+def exit_for(result: "Result") -> typer.Exit:
+    return typer.Exit(INTERRUPTED if result.stopped else 0 if result.passed else 1)

@@ -1,0 +1,63 @@
+"""`flowrig restart`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Final
+
+import typer
+
+from flowrig.cli.common import INTERRUPTED, progress_bar
+from flowrig.cli.credentials import User, basic_auth, secret_in
+from flowrig.cli.signals import stoppable_once
+from flowrig.errors import InputError, Problem
+from flowrig.rules.restart import LARGEST_BATCH
+
+commands = typer.Typer()
+
+BEARER_TOKEN: Final = "FLOWRIG_BEARER_TOKEN"
+
+
+@commands.command()
+def restart(
+    context: typer.Context,
+    url: Annotated[str, typer.Argument(metavar="URL", help="The API's root, like https://host/api.")],
+    ids: Annotated[Path, typer.Option(metavar="FILE", help="One ID a line, or a CSV, xlsx or JSON file.")],
+    column: Annotated[str | None, typer.Option(help="The heading of the IDs, if not Task ID or ID.")] = None,
+    batch_size: Annotated[int, typer.Option(help="Tasks in one request.")] = LARGEST_BATCH,
+    gap: Annotated[str, typer.Option(help="The pause after a batch has ended.")] = "0s",
+    poll: Annotated[str, typer.Option(help="The longest pause between looks at a batch's status.")] = "5s",
+    wait: Annotated[str, typer.Option(help="How long one batch may take.")] = "1h",
+    timeout: Annotated[str, typer.Option(help="For one request.")] = "30s",
+    user: User = None,
+    bearer: Annotated[bool, typer.Option("--bearer", help=f"Send the token in {BEARER_TOKEN}.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A new CSV file for every task's outcome.")
+    ] = None,
+) -> None:
+    """Restart errored tasks on a server, batch by batch, and list those that failed."""
+    from flowrig.wire.restart_client import restart_tasks
+
+    if out is not None and (out.exists() or not os.access(out.parent, os.W_OK) or not out.parent.is_dir()):
+        raise InputError(Problem("name a new file, in a folder that can be written to", "--out", str(out)))
+    with stoppable_once(context), progress_bar("restarting") as progress:
+        report = restart_tasks(
+            url,
+            ids,
+            column=column,
+            batch_size=batch_size,
+            gap=gap,
+            poll=poll,
+            wait=wait,
+            timeout=timeout,
+            auth=basic_auth(user),
+            bearer=secret_in(BEARER_TOKEN, "--bearer") if bearer else None,
+            progress=progress,
+        )
+    is_saved = False
+    try:
+        if out is not None:
+            report.save(out)
+            is_saved = True
+    finally:  # without a file, the screen is the only record, so it gets every row
+        typer.echo(f"{report!r}\n\nSaved to {out}" if is_saved else report.describe())
+    raise typer.Exit(INTERRUPTED if report.interrupted else 0 if report.passed else 1)
