@@ -94,3 +94,12 @@ def test_duplicates_span_a_restart(calling, idempotent, applied):
 def test_a_second_visit_is_no_duplicate(calling):
     summary = calling("idempotent: true", "next: call, max_visits: 3").summary
     assert (summary["calls"], summary["duplicates"]) == (3, 0)
+
+
+def test_fixed_windows_can_begin_at_an_offset(simulate):
+    result = simulate("""
+        arrivals: {at: [0s, 19s, 20s, 79s, 80s]}
+        steps: {send: {type: endpoint, target: erp, actions: {200: success}}}
+        targets: {erp: {rate_limit: {limit: 1, per: 1m, offset: 20s}}}
+    """)
+    assert result.attempts["status"].tolist() == [200, 429, 200, 429, 200]

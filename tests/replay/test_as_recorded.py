@@ -74,3 +74,10 @@ def test_the_shipped_recording_is_what_its_script_writes():
 def test_a_run_without_a_recording_does_without_pandas():
     code = "import sys, flowrig; flowrig.run(sys.argv[1]).summary; sys.exit('pandas' in sys.modules)"
     subprocess.run([sys.executable, "-c", code, SHIPPED / "order-sync.yaml"], check=True)
+
+
+@pytest.mark.parametrize(("first", "completed", "taken"), [(200, 1, "a timeout"), ("", 2, "200")])
+def test_a_row_without_an_answer_is_lost_where_others_have_one(log, first, completed, taken):
+    result = flowrig.replay(log([(0, "/a", first), (1, "/b", "")]))
+    assert result.summary["completed"] == completed
+    assert f"each counts as {taken}." in repr(result)

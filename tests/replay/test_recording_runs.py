@@ -135,3 +135,18 @@ def test_without_a_scenario_they_are_listed_as_they_went(callbacks):
     result = flowrig.replay(callbacks)
     assert result.callbacks["status"].tolist() == [200, 400, 400, 200, 400]
     assert result.summary["callbacks_refused"] == 3
+
+
+def test_an_exported_callback_that_was_invalid_stays_so(simulate, tmp_path):
+    run = simulate("""
+        arrivals: {every: 1m, count: 40}
+        steps:
+          wait:
+            type: receive
+            items: {q_sum: {type: numeric}}
+            callbacks: [{after: 1s, form: {q_sum: {one_of: {"1": 50%, one: 50%}}}}]
+    """)
+    flowrig.write_har(run, tmp_path / "run.har")
+    again = flowrig.replay(tmp_path / "run.har", scenario=run.scenario)
+    assert again.callbacks["reason"].tolist() == run.callbacks["reason"].tolist()
+    assert set(run.callbacks["reason"]) == {"accepted", "invalid"}

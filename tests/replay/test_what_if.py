@@ -182,3 +182,49 @@ def test_mistakes_name_their_line(scenario_file, simulate, recorded, more, messa
     scenario_file("interactions:\n- {request: {uri: /a}, response: {status_code: 200}}", "tape.yaml")
     with pytest.raises(flowrig.ScenarioError, match=message):
         recorded_target(simulate, "{at: [0s]}", recorded, more)
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        {"limit": 50, "per": "1m"},
+        {"limit": 37, "per": "45s", "offset": "17s"},
+        {"limit": 9, "per": "10s", "sliding": True},
+        {"rate": "45/m", "burst": 10},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("retries", "delay"), [(0, 1), (8, 30)])
+def test_an_evident_rate_limit_reacts_to_the_what_ifs_load(record, limit, retries, delay):
+    arrivals = {"poisson": "1/s", "for": "30m"}
+    target = {"latency": "80ms", "rate_limit": limit, "outages": [{"from": "10m", "for": "3m"}]}
+    truth, _ = record(arrivals, target, actions=retrying(retries, delay))
+    _, har = record(arrivals, target, actions=retrying(2, 3))
+    result = flowrig.replay(har, actions=retrying(retries, delay))
+    assert figures(result) == pytest.approx(figures(truth), rel=0.03)
+    in_outage = [(each.attempts["status"] == 503).sum() for each in (result, truth)]
+    assert in_outage[0] == pytest.approx(in_outage[1], rel=0.05)
+    assert "fit a rate limit" in repr(result)
+
+
+def test_one_spell_of_429s_is_no_proof_of_a_limit(log, client):
+    rows = client(range(90), lambda moment, _: 429 if 30 <= moment < 60 else 200)
+    result = flowrig.replay(log(rows), actions=retrying(1, 30))
+    assert (result.summary["completed"], result.summary["calls"]) == (90, 120)
+
+
+def test_a_message_keeps_its_own_verdict_behind_an_answer_that_is_passed_over(log, simulate):
+    log([(0, "/a", 429), (1, "/a", 404), (2, "/b", 201), (3, "/c", 429)])
+    calls = recorded_target(simulate, "{file: log.csv, fold: 1m}", "{file: log.csv, without: [429]}")
+    assert calls["status"].tolist()[:2] == [404, 201]
+    assert len(calls) == 3
+
+
+@pytest.mark.parametrize(
+    ("recorded", "message"),
+    [("by: attempt, without: [429]", "goes with by: time"), ("without: [429, 200]", "has no other answer")],
+)
+def test_without_needs_times_and_another_answer(log, simulate, recorded, message):
+    log([(0, "/a", 429), (1, "/a", 200)])
+    with pytest.raises(flowrig.ScenarioError, match=message):
+        recorded_target(simulate, "{at: [0s]}", f"{{file: log.csv, {recorded}}}")

@@ -126,3 +126,13 @@ def test_what_cannot_be_opened_says_why(result, tmp_path):
     (tmp_path / "summary.json").write_text(json.dumps({"flowrig_result": 2}))
     with pytest.raises(flowrig.ResultError, match="upgrade flowrig"):
         flowrig.read_result(tmp_path)
+
+
+def test_a_link_is_written_through_and_a_pipe_is_left_alone(simulate, tmp_path):
+    result = simulate("steps: {wait: {type: receive}}")
+    (tmp_path / "link.har").symlink_to(tmp_path / "real.har")
+    flowrig.write_har(result, tmp_path / "link.har")
+    assert ((tmp_path / "link.har").is_symlink(), (tmp_path / "real.har").is_file()) == (True, True)
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(flowrig.ResultError, match="pipe is not a plain file"):
+        flowrig.write_har(result, tmp_path / "pipe")

@@ -170,3 +170,37 @@ def test_a_source_goes_by_its_name():
 def test_a_wrong_path_is_refused(path, said):
     with pytest.raises(flowrig.ScenarioError, match=said):
         flowrig.loads(PLAIN).replace({path: "1s"})
+
+
+def starting(start):
+    return flowrig.load({"start": start, "steps": {"wait": {"type": "receive"}}})
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "2027/3/13 8:00",
+        "13/03/2027 08:00",
+        "03/13/2027 8:00 AM",
+        "13.3.2027 08:00",
+        "March 13, 2027 8am",
+        "Sat, 13 Mar 2027 09:00:00 +0100",
+    ],
+)
+def test_a_start_with_one_reading(start):
+    assert starting(start).start_moment.timestamp() == starting("2027-03-13 08:00").start_moment.timestamp()
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        ("01/03/2027", "day first or month first"),
+        ("March 2027", "is not a moment"),
+        ("13/03/27", "is not a moment"),
+        ("2027/13/03", "is not a moment"),
+        ("13 March 2027 08:00 CST", "is not a moment"),
+    ],
+)
+def test_a_start_with_none_or_several(start, message):
+    with pytest.raises(flowrig.ScenarioError, match=message):
+        starting(start)

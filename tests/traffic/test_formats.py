@@ -194,7 +194,9 @@ def test_w3c_fields_may_change_and_are_in_utc(read):
         ('<!DOCTYPE x [<!ENTITY a "b">]><testResults>&a;</testResults>', "entities"),
         ("time,status,duration\n2027-03-13,200,12", "has no unit; set `duration_unit="),
         ('time,status,duration_ms\n2027-03-13,200,"1,234"', "thousands or decimals"),
+        ("time;status;duration_ms\n2027-03-13;200;80\n2027-03-13;200;1.250", ":3: the mark in '1.250'"),
         ("time,status\n2027-03-13,200\n2027-03-13,200,7", ":3: this row has 3 cells"),
+        ("time,status\n2027-03-13,200\n2027-03-13,#REF!", ":3: '#REF!' is not a status"),
         (b"\x1f\x8b\x08\x00", "damaged"),
         ("", "is empty"),
         ("GET /a?key=hunter2 200\nGET /b 200", "recording: is in no known format; [^?]*$"),
@@ -204,3 +206,26 @@ def test_w3c_fields_may_change_and_are_in_utc(read):
 def test_refusals_name_the_cause(read, content, message):
     with pytest.raises(TrafficError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "seconds"),
+    [
+        ("duration_ms", ["1.250", "12,5"], [1.25, 0.0125]),
+        ("duration_ms", ["1,250", "12.5"], [1.25, 0.0125]),
+        ("duration_ms", ["1.250", "0.125", "80"], [0.00125, 0.000125, 0.08]),
+        ("duration_ms", ["1.250", "1.250.000"], [1.25, 1250]),
+        ("duration_ms", ["1.250", "120.125"], [0.00125, 0.120125]),
+        ("duration_s", ["1.250", "2"], [1.25, 2]),
+        ("duration_ms", ["0.5", *["80"] * 5000, "1.250"], [0.0005, *[0.08] * 5000, 0.00125]),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_columns_other_values_tell_its_decimal_mark(read, column, cells, seconds):
+    traffic = read("\n".join([f"time;status;{column}", *(f"2027-03-13;200;{cell}" for cell in cells)]))
+    assert traffic["duration_s"].tolist() == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("spelling", ["5,03E+02", "Error 503", "\uff15\uff10\uff13"])
+def test_other_spellings_of_a_status(read, spelling):
+    assert read(f"time;status\n2027-03-13;2.00E+02\n2027-03-14;{spelling}")["status"].tolist() == [200, 503]

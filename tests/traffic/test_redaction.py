@@ -20,6 +20,7 @@ def redact_text(url):
         "/a?next=%2Fb%3Ftoken%3Dhunter2",
         "/a?q=%7B%22password%22%3A%22hunter2%22%7D",
         "/a?k=hunter2" + "0f" * 16,
+        "https://rpc.example/v3/hunter2" + "0f" * 13 + "/blocks",
         "/a?to=hunter2%40mail.example",
         "/a/eyJhbGciOiJub25lIn0.hunter2.x",
         "https://hooks.slack.com/services/T0/B0/hunter2",
@@ -46,6 +47,13 @@ def test_a_recording_is_safe_by_default(read):
     assert read(table, keep_secrets=True).to_csv().count("hunter2") == 3
 
 
-def test_a_uuid_is_an_id_and_stays():
-    url = "/orders?id=123e4567-e89b-12d3-a456-426614174000"
+@pytest.mark.parametrize(
+    "url",
+    [
+        "/orders?id=123e4567-e89b-12d3-a456-426614174000",
+        "/orders/123e4567-e89b-12d3-a456-426614174000/lines/507f1f77bcf86cd799439011",
+        "/odata/GetPurchaseOrderLinesByVendorNumberV2",
+    ],
+)
+def test_ids_and_long_names_stay(url):
     assert redact_text(url) == url

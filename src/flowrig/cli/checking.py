@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from flowrig.cli.common import Changes, Seed, echo_verdicts, load_changed, parse_changes, write_file
+from flowrig.cli.common import Changes, Seed, check_output, echo_verdicts, load_changed, parse_changes
 from flowrig.cli.experimenting import Runs, Workers
 from flowrig.errors import InputError, Problem, quote
+from flowrig.results.files import write_whole
 
 commands = typer.Typer()
 
@@ -51,6 +52,8 @@ def run_tests(
     from flowrig.experiments.gate.checking import Options, Report, check_file
     from flowrig.experiments.gate.discovery import find_scenarios
 
+    check_output(junit)
+    check_output(markdown)
     done: list[Report] = []
     try:
         options = Options(
@@ -80,7 +83,7 @@ def run_tests(
     typer.echo(reports.tally(done))
     for place, layout in [(junit, reports.as_junit), (markdown, reports.as_markdown)]:
         if place:
-            write_file(place, layout(done))
+            write_whole(place, [layout(done)])
     if any(report.error is not None for report in done):
         raise typer.Exit(2)
     raise typer.Exit(0 if all(report.passed for report in done) else 1)

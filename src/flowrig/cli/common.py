@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 import typer
 
 from flowrig.errors import InputError, Problem, ScenarioError, quote
+from flowrig.results.files import check_writable
 
 if TYPE_CHECKING:
     from flowrig.scenario.model import Scenario
@@ -94,17 +95,12 @@ def plain_warnings() -> Iterator[None]:
         yield
 
 
-def write_file(file: Path, text: str) -> None:
-    from flowrig.results.files import write_whole
-
-    write_whole(not_a_scenario(file), [text])
-
-
-def not_a_scenario(file: Path) -> Path:
-    """A forgotten argument must not cost the user a scenario."""
-    if file.suffix.lower() in (".yaml", ".yml"):
+def check_output(file: Path | None) -> None:
+    """Before the work. A forgotten argument must not cost the user a scenario."""
+    if file and file.suffix.lower() in (".yaml", ".yml"):
         raise InputError(Problem("is named like a scenario; write to a file of another kind", file=str(file)))
-    return file
+    if file:
+        check_writable(file)
 
 
 def echo_verdicts(text: str) -> None:

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from flowrig.cli.common import INTERRUPTED, Changes, ScenarioFile, Seed, load_changed, write_file
+from flowrig.cli.common import INTERRUPTED, Changes, ScenarioFile, Seed, check_output, load_changed
 from flowrig.errors import InputError, Problem, quote
+from flowrig.results.files import write_whole
 
 commands = typer.Typer()
 
@@ -51,11 +52,12 @@ def sweep(
     from flowrig.experiments.sweep_text import describe, none_meets
     from flowrig.results.saving import as_inert_text
 
+    check_output(out)
     loaded, settings = load_changed(scenario, changes), _parse_values(vary)
     rows = sweeper.sweep(loaded, settings, runs=runs, seed=seed, rank_by=rank_by, workers=workers, dask=dask)
     typer.echo(describe(rows, loaded))
     if out is not None and len(rows):
-        write_file(out, as_inert_text(rows).to_csv(index=False, lineterminator="\n"))
+        write_whole(out, [as_inert_text(rows).to_csv(index=False, lineterminator="\n")])
         typer.echo(f"\nSaved to {out}")
     if rows.attrs["interrupted"]:
         raise typer.Exit(INTERRUPTED)

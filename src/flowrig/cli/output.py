@@ -1,13 +1,14 @@
 """Printing and saving a run's result, and the options that say how."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowrig.cli.common import INTERRUPTED, echo_verdicts, not_a_scenario
+from flowrig.cli.common import INTERRUPTED, check_output, echo_verdicts
 from flowrig.errors import InputError, Problem
 
 if TYPE_CHECKING:
@@ -29,16 +30,19 @@ class Output:
     """What to print and save of a result. With `as_json`, all but the figures goes to standard error."""
 
     out: Path | None
-    csv: bool
-    har: Path | None
-    as_json: bool
-    explain: list[int]
+    csv: bool = False
+    har: Path | None = None
+    as_json: bool = False
+    explain: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         if self.csv and self.out is None:
             raise InputError(Problem("there is nowhere to save; add --out DIR", "--csv"))
-        if self.har:
-            not_a_scenario(self.har)
+        check_output(self.har)
+        if self.out:
+            from flowrig.results.saving import check_folder
+
+            check_folder(self.out, csv=self.csv)
 
     def give(self, result: "Result") -> None:
         self._show(result)

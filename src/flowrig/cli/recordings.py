@@ -9,15 +9,16 @@ import typer
 from flowrig.cli.common import (
     Changes,
     Seed,
+    check_output,
     load_changed,
     parse_table,
     plain_warnings,
     progress_bar,
-    write_file,
 )
 from flowrig.cli.live import LIVE_PANEL, MaxCalls, MaxDuration, MaxInFlight, MaxPerSecond, live_targets
 from flowrig.cli.output import AsJson, Csv, Explain, Har, Out, Output, exit_for
 from flowrig.errors import InputError, Problem, quote
+from flowrig.results.files import write_whole
 from flowrig.wire import caps
 
 if TYPE_CHECKING:
@@ -115,6 +116,7 @@ def replay(
             raise InputError(Problem(f"this does nothing alone; add {needed}", option))
     for option, file in {"--har": har, "--report": report}.items():
         _check_not_among([*files, str(scenario or files[0])], file, option)
+    check_output(report)
     limits = {name: value for name, value in context.params.items() if name.startswith("max_")}
     servers = live_targets([live if "=" in live else f"service={live}"] if live else None, None, **limits)
     try:
@@ -181,10 +183,7 @@ def import_(
 def _write_report(result: "Replay", file: Path) -> None:
     from flowrig.results.report import replay_report
 
-    label = list(result.runs)[-1]
-    write_file(
-        file, replay_report(result.recorded, result, label) if result.recorded else replay_report(result)
-    )
+    write_whole(file, [replay_report(result.runs)])
 
 
 def _reading(context: typer.Context) -> dict[str, Any]:

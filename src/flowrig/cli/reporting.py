@@ -5,8 +5,9 @@ from typing import Annotated, Final
 
 import typer
 
-from flowrig.cli.common import Seed, load_changed, parse_table, plain_warnings, progress_bar, write_file
+from flowrig.cli.common import Seed, check_output, load_changed, parse_table, plain_warnings, progress_bar
 from flowrig.errors import InputError, Problem
+from flowrig.results.files import write_whole
 
 commands = typer.Typer()
 
@@ -83,7 +84,7 @@ def report(
     else:
         takes_only("a single run", "--set", "--seed")
         html = _of_run(file, changes, seed)
-    write_file(page, html)
+    write_whole(page, [html])
     typer.echo(f"Wrote {page}")
 
 
@@ -95,6 +96,7 @@ def _checked_page(output: Path | None) -> Path:
         raise InputError(Problem(f"{output} is not the name of a page; end it with .html", "--output"))
     if not output and _DEFAULT_PAGE.is_file() and SIGNATURE.encode() not in _DEFAULT_PAGE.read_bytes():
         raise InputError(Problem("is not a flowrig report; name the page with -o", file=str(_DEFAULT_PAGE)))
+    check_output(output or _DEFAULT_PAGE)
     return output or _DEFAULT_PAGE
 
 
@@ -138,4 +140,4 @@ def _of_replay(
     scenario = load_changed(other, changes) if other else None
     with plain_warnings():
         result = replay(file, actions=parse_table(actions), scenario=scenario, seed=seed, written_in="shell")
-    return replay_report(result.recorded, result) if result.recorded else replay_report(result)
+    return replay_report(result.runs)

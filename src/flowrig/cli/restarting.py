@@ -1,12 +1,11 @@
 """`flowrig restart`."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Final
 
 import typer
 
-from flowrig.cli.common import INTERRUPTED, progress_bar
+from flowrig.cli.common import INTERRUPTED, check_output, progress_bar
 from flowrig.cli.credentials import User, basic_auth, secret_in
 from flowrig.cli.signals import stoppable_once
 from flowrig.errors import InputError, Problem
@@ -37,8 +36,11 @@ def restart(
     """Restart errored tasks on a server, batch by batch, and list those that failed."""
     from flowrig.wire.restart_client import restart_tasks
 
-    if out is not None and (out.exists() or not os.access(out.parent, os.W_OK) or not out.parent.is_dir()):
-        raise InputError(Problem("name a new file, in a folder that can be written to", "--out", str(out)))
+    check_output(out)
+    if out is not None and out.exists():
+        raise InputError(
+            Problem("name a new file; this may be an earlier restart's only record", "--out", str(out))
+        )
     with stoppable_once(context), progress_bar("restarting") as progress:
         report = restart_tasks(
             url,

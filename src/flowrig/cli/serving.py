@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from flowrig.cli.common import Changes, ScenarioFile, Seed, echo_verdicts, load_changed
+from flowrig.cli.common import Changes, ScenarioFile, Seed, load_changed
 from flowrig.cli.credentials import User, basic_auth
+from flowrig.cli.output import Output, exit_for
 from flowrig.cli.signals import stoppable_once
-from flowrig.errors import InputError, Problem, ResultError, quote
+from flowrig.errors import InputError, Problem, quote
 from flowrig.rules.restart import CONTEXT_ROOT
 from flowrig.words import columns
 
@@ -50,7 +51,7 @@ def serve(
     from flowrig.wire.inbound.options import MAX_BYTES
     from flowrig.wire.stand_in import StandIn
 
-    speed = _speed_of(clock)
+    speed, output = _speed_of(clock), Output(out)
     stand_in = StandIn(
         load_changed(scenario, changes),
         seed=seed,
@@ -67,27 +68,13 @@ def serve(
         suppress(KeyboardInterrupt),
         stoppable_once(context),
     ):
-        if out is not None:
-            _try_saving(stand_in, out)
         typer.echo(_banner(stand_in, url, clock))
         while True:
             time.sleep(0.2)  # briefly, since a signal that another thread took does not cut it short
     result = stand_in.result()
-    echo_verdicts(f"\n{result!r}")
-    if out is not None:
-        result.save(out)
-        typer.echo(f"\nSaved to {out}")
-    raise typer.Exit(0 if result.passed else 1)
-
-
-def _try_saving(stand_in: "StandIn", folder: Path) -> None:
-    """A folder that will not do is better told now than at the end. An earlier save stays until then."""
-    from flowrig.results.saving import read_result
-
-    try:
-        read_result(folder)
-    except ResultError:
-        stand_in.result().save(folder)
+    typer.echo()
+    output.give(result)
+    raise exit_for(result)
 
 
 def _banner(stand_in: "StandIn", url: str, clock: str) -> str:

@@ -8,7 +8,7 @@ from flowrig.engine.job_queue import JobQueue
 from flowrig.engine.records import COMPLETED, ERRORED, OPEN, UNFINISHED, Recorder
 from flowrig.engine.restart import ErroredTasks
 from flowrig.engine.steps import Step
-from flowrig.engine.target import APPLIED, NO_CAUSE, NOT_APPLIED, Call, Reply, Target
+from flowrig.engine.target import DONE, NO_CAUSE, NOT_APPLIED, Call, Reply, Target
 from flowrig.engine.tokens import NEVER, Token
 from flowrig.engine.world import World
 from flowrig.rules.actions import (
@@ -80,7 +80,7 @@ class EndpointStep(Step):
         call.applied = how
         if call.token.call is not call:
             self._recorder.applied_late(call)
-        if self.on_applied and how == APPLIED:
+        if self.on_applied and how in DONE:
             for set_off in self.on_applied:
                 set_off(call.token)
 

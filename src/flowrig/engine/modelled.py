@@ -11,6 +11,7 @@ from flowrig.engine.rate_limits import limiter_for
 from flowrig.engine.target import (
     APPLIED,
     CAPACITY,
+    DONE,
     MAYBE_APPLIED,
     NO_CAUSE,
     NOT_APPLIED,
@@ -97,7 +98,7 @@ class ModelledTarget:
         how = call.reply.applied
         if self._idempotent:
             before = self._applied_by_visit.get(call.visit)
-            if before == APPLIED or before == how == MAYBE_APPLIED:
+            if before in DONE or before == how == MAYBE_APPLIED:
                 return
             self._applied_by_visit[call.visit] = how
             if before == MAYBE_APPLIED:  # now it is surely done, but once, and the earlier call counts for it

@@ -13,13 +13,13 @@ class Limiter(Protocol):
 
 
 class FixedWindow:
-    def __init__(self, limit: int, per: int) -> None:
-        self._limit, self._per = limit, per
+    def __init__(self, limit: int, per: int, offset: int) -> None:
+        self._limit, self._per, self._offset = limit, per, offset
         self._window_end = self._left = 0
 
     def wait(self, now: int) -> int:
         if now >= self._window_end:
-            self._window_end = now - now % self._per + self._per
+            self._window_end = now - (now - self._offset) % self._per + self._per
             self._left = self._limit
         if not self._left:
             return self._window_end - now
@@ -63,4 +63,6 @@ def limiter_for(settings: RateLimit) -> Limiter:
         return Bucket(settings.rate, settings.burst or 1)
     assert settings.limit is not None
     assert settings.per is not None
-    return (SlidingWindow if settings.sliding else FixedWindow)(settings.limit, int(settings.per))
+    if settings.sliding:
+        return SlidingWindow(settings.limit, int(settings.per))
+    return FixedWindow(settings.limit, int(settings.per), int(settings.offset or 0))

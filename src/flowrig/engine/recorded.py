@@ -3,6 +3,8 @@
 from functools import lru_cache, partial
 from itertools import cycle
 
+import numpy as np
+
 from flowrig.engine.clock import NORMAL
 from flowrig.engine.modelled import ModelledTarget
 from flowrig.engine.playback import Playback
@@ -27,6 +29,7 @@ class RecordedTarget(ModelledTarget):
         if recorded.by == "time" and not tape.is_timed:
             raise scenario.error((*where, "by"), "the recording has no times; write by: attempt")
         self._own_timeouts = recorded.own_timeouts
+        self._limit_stands_in = bool(recorded.without and self.settings.rate_limit)
         self._codes, self._durations, self._waits = (
             tape.codes.data,
             tape.durations.data,
@@ -37,13 +40,24 @@ class RecordedTarget(ModelledTarget):
         own = [at for at, each in sources_on(recorded, scenario).items() if tape_of(each, scenario) is tape]
         self._rows, self._arrivals = arrivals.rows_from(own).data, arrivals.moments.data
         if recorded.by == "attempt" or not tape.is_timed:
+            if recorded.without:
+                raise scenario.error((*where, "without"), "this goes with by: time only; remove it")
             self._in_turn = cycle(tape.messages.first_calls.data)
             self._row_by_visit: dict[int, int] = {}
             self.respond = self._by_attempt
         else:
-            self._hindsight = Hindsight(tape)
+            passed_over = np.isin(tape.codes, recorded.without or ())
+            if passed_over.all():
+                raise scenario.error((*where, "without"), "the recording has no other answer; remove this")
+            self._hindsight = Hindsight(tape, passed_over)
             self._luck = world.luck.fraction(f"targets.{name}.recorded")
             self.respond = self._by_time
+
+    def receive(self, call: Call) -> bool:
+        # A limit that stands for recorded answers was not met during the recorded outages either.
+        if self._limit_stands_in and self._hindsight.is_down(self._playback.on_tape(self._clock.now)):
+            return self._give(call, self.respond(call))
+        return super().receive(call)
 
     def _own_row(self, token: Token) -> int | None:
         """The recorded call that a token arrived as. One that a stand-in let in has none."""

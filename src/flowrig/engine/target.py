@@ -11,6 +11,9 @@ from flowrig.rules.items import Data
 NOT_APPLIED: Final = 0
 APPLIED: Final = 1
 MAYBE_APPLIED: Final = 2
+APPLIED_UNHEARD: Final = 3
+"""Done by a mock whose answer came too late. The tables leave it open, as they must for a real server."""
+DONE: Final = (APPLIED, APPLIED_UNHEARD)
 
 CAUSES: Final = (None, "outage", "rate_limit", "capacity")
 """Why a target refused a request, if it did."""

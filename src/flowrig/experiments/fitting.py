@@ -43,13 +43,13 @@ class Fit:
 
     def __init__(self, loaded: Loaded) -> None:
         self._loaded, tape = loaded, loaded.tape
-        self._model = model_target(tape)
-        self._offsets = tape.starts[tape.messages.first_calls] + self._model.lead
+        self._target = model_target(tape)
+        self._offsets = tape.starts[tape.messages.first_calls]
         self._inline = inline_arrivals(self._offsets)
         if self._inline or not loaded.is_file:
             arrivals = self._inline or {"at": [str(Duration(each)) for each in self._offsets.tolist()]}
         else:
-            arrivals = loaded.source(fold=True) | shifted(self._model.lead)
+            arrivals = loaded.source(fold=True)
         settings = read_yaml(self.to_yaml()).content
         self.scenario = loaded.scenario({"name": loaded.name, **settings, "arrivals": arrivals})
         """Ready to run and to `replace`. Until it is saved, its arrivals may name the recording."""
@@ -94,7 +94,7 @@ class Fit:
     def to_yaml(self, arrivals_file: str = "arrivals.csv") -> str:
         """The commented scenario. Arrivals that are many and uneven stay in a file, which `save` writes."""
         arrivals = self._inline or {"file": arrivals_file} | shifted(int(self._offsets[0]))
-        return draft(self._loaded.name, self._loaded.tape, self._model, arrivals)
+        return draft(self._loaded.name, self._loaded.tape, self._target, arrivals)
 
     def save(self, file: str | os.PathLike[str], *, force: bool = False) -> list[Path]:
         """Write the scenario, and NAME.arrivals.csv beside it if need be, and return what was written.

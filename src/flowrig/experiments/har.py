@@ -30,6 +30,12 @@ from flowrig.wire.outgoing import step_url
 from flowrig.words import counted
 
 _OWN_ORIGIN: Final = "https://bpm.invalid"
+_KEY: Final = f"&{KEY_PARAMETER}={REDACTED}"
+_PARAMETERS: Final = {
+    "saved": f"&{SAVE_ONLY_PARAMETER}=true{_KEY}",
+    "bad_key": "",
+    "invalid": f"&{REDACTED}={_KEY}",  # no task has this item, so a replay refuses it again
+}
 _RETRY_AFTER: Final = r"(?im)^retry-after: (.*)$"
 _NOTHING_KEPT: Final = {
     "httpVersion": "HTTP/1.1",
@@ -106,9 +112,7 @@ def _callbacks(result: Result) -> pd.DataFrame:
     callbacks, scenario = result.callbacks, result.scenario
     paths = {name: RECEIVE_PATH.format(app=scenario.app, node=node) for name, node in scenario.nodes.items()}
     urls = [
-        f"{_OWN_ORIGIN}{paths[step]}?{ID_PARAMETER}={token}"
-        + (f"&{SAVE_ONLY_PARAMETER}=true" if reason == "saved" else "")
-        + ("" if reason == "bad_key" else f"&{KEY_PARAMETER}={REDACTED}")
+        f"{_OWN_ORIGIN}{paths[step]}?{ID_PARAMETER}={token}{_PARAMETERS.get(reason, _KEY)}"
         for step, token, reason in callbacks[["step", "token", "reason"]].to_numpy(object)
     ]
     return callbacks[["sent", "status"]].assign(finished=callbacks["sent"], method="POST", url=urls)

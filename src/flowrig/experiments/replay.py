@@ -90,7 +90,7 @@ def replay(
     records = simulate(plan := plan.with_seed(seed), progress=on_progress)
     notes += remarks.on_callbacks(tape, records, is_heard=_listens(plan))
     if step:
-        notes += remarks.on_what_if(tape, records, list(plan.steps).index(step), speed)
+        notes += remarks.on_what_if(tape, plan, records, step, speed)
     result = Result.of_run(plan, records, tuple(notes))
     result.notes += tuple(remarks.on_duplicates(recorded, result))
     return Replay(result, recorded, folded)

@@ -15,17 +15,32 @@ _WRITTEN: Final = ".flowrig-written"
 
 
 def write_whole(file: Path, pieces: Iterable[str]) -> None:
-    unfinished = file.parent / f".{file.name}.{os.getpid()}.part"
+    check_writable(file)
+    real = file.resolve()  # a link stays a link
+    unfinished = real.parent / f".{real.name}.{os.getpid()}.part"
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
+        real.parent.mkdir(parents=True, exist_ok=True)
         try:
             with unfinished.open("w", encoding="utf-8", errors="replace", newline="\n") as stream:
                 stream.writelines(pieces)
-            unfinished.replace(file)
+            unfinished.replace(real)
         finally:
             unfinished.unlink(missing_ok=True)
     except OSError as error:
         raise ResultError(Problem(f"cannot be written: {error.strerror}", file=str(file))) from None
+
+
+def check_writable(place: Path, *, is_folder: bool = False) -> None:
+    """Also for before long work, whose result would otherwise have nowhere to go."""
+    nearest = next(filter(os.path.exists, (place, *place.absolute().parents)))
+    needs_folder = is_folder or nearest != place
+    if not (nearest.is_dir() if needs_folder else nearest.is_file()):
+        cause = f"{nearest.name} is not a {'folder' if needs_folder else 'plain file'}"
+    elif not os.access(nearest if needs_folder else place.resolve().parent, os.W_OK):
+        cause = "there is no permission"
+    else:
+        return
+    raise ResultError(Problem(f"cannot be written: {cause}; name another place", file=str(place)))
 
 
 @contextmanager

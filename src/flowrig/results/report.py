@@ -61,15 +61,8 @@ Section = tuple[str, object]
 
 
 def run_report(result: Result) -> str:
-    return _page(
-        result.scenario.name,
-        f"One run, with seed {result.seed}. {_standing(result)}",
-        [
-            ("What happened", markup.joined([headline_html({"": result}), verdicts_html(result)])),
-            ("Over time", overview_picture(result, dpi=_DPI)),
-            *_details({"": result}),
-        ],
-    )
+    lead = f"One run, with seed {result.seed}. {_standing(result)}"
+    return _page(result.scenario.name, lead, _alone(result))
 
 
 def comparison_report(before: Result, after: Result, table: "pd.DataFrame", findings: Markup) -> str:
@@ -88,20 +81,25 @@ def comparison_report(before: Result, after: Result, table: "pd.DataFrame", find
     )
 
 
-def replay_report(recorded: Result, what_if: Result | None = None, label: str = "what if") -> str:
-    if what_if is None:
-        shown = markup.joined([headline_html({"": recorded}), verdicts_html(recorded)])
-        sections = [("What happened", shown), ("Over time", overview_picture(recorded, dpi=_DPI))]
-        return _page(
-            recorded.scenario.name,
-            "A recording, replayed call for call.",
-            [*sections, *_details({"": recorded})],
-        )
-    runs = {"recorded": recorded, label: what_if}
-    lead = "A recording, beside the same messages sent again with other settings."
-    return _page(
-        recorded.scenario.name, lead, [(f"Recorded against {label}", _side_by_side(runs)), *_details(runs)]
-    )
+def replay_report(runs: dict[str, Result]) -> str:
+    """The recording alone, or beside a what-if or a live run; each under its heading."""
+    recorded, *others = runs.values()
+    if others:
+        lead = "A recording, beside the same messages sent again with other settings."
+        sections: list[Section] = [
+            (" against ".join(runs).capitalize(), _side_by_side(runs)),
+            *_details(runs),
+        ]
+        return _page(recorded.scenario.name, lead, sections)
+    return _page(recorded.scenario.name, "A recording, replayed call for call.", _alone(recorded))
+
+
+def _alone(result: Result) -> list[Section]:
+    return [
+        ("What happened", markup.joined([headline_html({"": result}), verdicts_html(result)])),
+        ("Over time", overview_picture(result, dpi=_DPI)),
+        *_details({"": result}),
+    ]
 
 
 def _page(title: str, lead: str, sections: Iterable[Section]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -11,7 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
 from flowrig.errors import Problem, ResultError
-from flowrig.results.files import current, replacing_files
+from flowrig.results.files import check_writable, current, replacing_files
 from flowrig.results.responses import responses_table
 from flowrig.results.result import RESPONSES, TABLES, Result
 from flowrig.results.summary import Summary
@@ -44,9 +45,8 @@ class _Manifest(_Version):
 
 def save(result: Result, folder: str | os.PathLike[str], *, csv: bool = False) -> None:
     folder = Path(folder)
-    suffixes = (".parquet", ".csv") if csv else (".parquet",)
     tables = TABLES if result.responses.empty else (*TABLES, RESPONSES)
-    files = [_SUMMARY, _SCENARIO, *(table + suffix for table in tables for suffix in suffixes)]
+    files = _files_for(tables, csv=csv)
     manifest = _Manifest(
         flowrig_result=FORMAT_VERSION,
         summary=dict(result.summary),
@@ -70,6 +70,17 @@ def save(result: Result, folder: str | os.PathLike[str], *, csv: bool = False) -
             (folder / stale).unlink(missing_ok=True)
     except OSError as error:
         raise ResultError(Problem(f"cannot save here: {error.strerror or error}", file=str(folder))) from None
+
+
+def check_folder(folder: Path, *, csv: bool = False) -> None:
+    """Raise now what `save` would raise after the run."""
+    check_writable(folder, is_folder=True)
+    _files_of_earlier_save(folder, _files_for((*TABLES, RESPONSES), csv=csv))
+
+
+def _files_for(tables: Iterable[str], *, csv: bool) -> list[str]:
+    suffixes = (".parquet", ".csv") if csv else (".parquet",)
+    return [_SUMMARY, _SCENARIO, *(table + suffix for table in tables for suffix in suffixes)]
 
 
 def _resolved(scenario: Scenario, folder: Path) -> str:

@@ -78,7 +78,7 @@ def _attempts(records: Records, moments: _Moments) -> Columns:
         "status": pd.arrays.IntegerArray(_whole(rows["code"]), rows["code"] < LOWEST_STATUS),
         "fault": _text(np.minimum(rows["code"], LOWEST_STATUS), _FAULTS),
         "action": _text(rows["decision"], ACTION_NAMES),
-        "applied": pd.arrays.BooleanArray(rows["applied"] == APPLIED, rows["applied"] == MAYBE_APPLIED),
+        "applied": pd.arrays.BooleanArray(rows["applied"] == APPLIED, rows["applied"] >= MAYBE_APPLIED),
         "refused_by": _text(rows["cause"], CAUSES),
         "error": _text(rows["decision"], ERROR_NAMES),
         "visit": _whole(rows["visit"]),

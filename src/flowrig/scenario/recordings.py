@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from flowrig.scenario.values import LocalFile
+from flowrig.scenario.values import LocalFile, Status
 from flowrig.settings import AnyCase, Frozen, Settings, Span, Text
 
 _OneOrMore = Annotated[
@@ -67,3 +67,6 @@ class RecordedAnswers(Recorded):
         description="As the service was doing at that moment, or in sequence; default time if it has any.",
     )
     own_timeouts: bool = Field(False, description="A recorded timeout ends when it did, not at the step's.")
+    without: tuple[Status, ...] | None = Field(
+        None, description="Answers to pass over, like [429] where a rate_limit stands for them."
+    )

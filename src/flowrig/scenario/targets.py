@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Final, Literal
 
 from pydantic import AfterValidator, Field, TypeAdapter
 
-from flowrig.rules.codes import FAULTS, HIGHEST_STATUS, LOWEST_STATUS, Code
+from flowrig.rules.codes import FAULTS, Code
 from flowrig.scenario.context import Context
 from flowrig.scenario.recordings import RecordedAnswers
-from flowrig.scenario.values import Shares, Timing, check_total, exactly_one
+from flowrig.scenario.values import STATUS_SCHEMA, Shares, Status, Timing, check_total, exactly_one
 from flowrig.settings import (
     Count,
     Mistakes,
@@ -28,8 +28,6 @@ from flowrig.units import Duration
 STALL: Final = "stall"
 
 _ANSWERED_BY: Final = ("script", "responses", "recorded")
-_STATUS_SCHEMA: Final = {"type": "integer", "minimum": LOWEST_STATUS, "maximum": HIGHEST_STATUS}
-Status = Annotated[Code, parsed(Code.parse, anyOf=[_STATUS_SCHEMA, {"enum": list(FAULTS)}])]
 
 
 class Answer(Settings):
@@ -68,7 +66,7 @@ class Outage(Answer):
     for_: Period = Field(description="How long it lasts, like 20m.")
     status: Annotated[
         Code | Literal["stall"],
-        parsed(_parse_outage_status, anyOf=[_STATUS_SCHEMA, {"enum": [*FAULTS, STALL]}]),
+        parsed(_parse_outage_status, anyOf=[STATUS_SCHEMA, {"enum": [*FAULTS, STALL]}]),
     ] = Field(Code(503), description="A status, a fault, or stall to hold requests until it ends.")  # type: ignore[assignment]
 
     @property
@@ -83,6 +81,7 @@ class RateLimit(Answer):
 
     limit: Count | None = Field(None, description="Requests let through in each window.")
     per: Period | None = Field(None, description="The window's length.")
+    offset: Span | None = Field(None, description="A fixed window begins this long after the start.")
     sliding: bool | None = Field(None, description="Count back from each request, not from the start.")
     rate: PerTime | None = Field(None, description="How fast the bucket fills.")
     burst: Positive | None = Field(None, description="What the bucket holds, and starts with; default 1.")
@@ -90,9 +89,16 @@ class RateLimit(Answer):
 
     @classmethod
     def key_mistakes(cls, given: Mapping[str, Any]) -> Mistakes:
-        window, bucket = given.keys() & {"limit", "per", "sliding"}, given.keys() & {"rate", "burst"}
+        window, bucket = (
+            given.keys() & {"limit", "per", "offset", "sliding"},
+            given.keys() & {"rate", "burst"},
+        )
         if not (window >= {"limit", "per"} and not bucket) and not ("rate" in bucket and not window):
             yield (), "write a window, {limit: 20, per: 1m}, or a bucket, {rate: 2/s, burst: 40}"
+
+    def mistakes(self, context: Context) -> Mistakes:
+        if self.sliding and self.offset:
+            yield ("offset",), "a sliding window has no beginning; remove this"
 
 
 class Capacity(Answer):

@@ -9,8 +9,20 @@ from typing import Annotated, Any, Final, TypeVar
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from flowrig.errors import ScenarioError, quote
+from flowrig.rules.codes import FAULTS, HIGHEST_STATUS, LOWEST_STATUS, Code
 from flowrig.scenario.context import Context
-from flowrig.settings import Frozen, Mistakes, Percent, Period, Settings, Span, Text, out_of_order, read_by
+from flowrig.settings import (
+    Frozen,
+    Mistakes,
+    Percent,
+    Period,
+    Settings,
+    Span,
+    Text,
+    out_of_order,
+    parsed,
+    read_by,
+)
 from flowrig.units import Duration, Share
 
 MOST_TOKENS: Final = 10_000_000
@@ -40,6 +52,10 @@ def exactly_one(given: Mapping[str, Any], *keys: str) -> Mistakes:
         yield (), f"write one of {', '.join(keys)}"
     elif len(present) > 1:
         yield (present[1],), f"{' and '.join(present)} do not go together; keep one"
+
+
+STATUS_SCHEMA: Final = {"type": "integer", "minimum": LOWEST_STATUS, "maximum": HIGHEST_STATUS}
+Status = Annotated[Code, parsed(Code.parse, anyOf=[STATUS_SCHEMA, {"enum": list(FAULTS)}])]
 
 
 class Lognormal(Settings):

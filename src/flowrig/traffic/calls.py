@@ -15,6 +15,12 @@ _COPIED = ("time", "end", "case", "client", "request_id", "retry_after", "conten
 _REQUEST_LINE = r"^(?P<method>[A-Za-z-]{3,20}) (?P<url>.*)$"
 _CLOSED_BY_CLIENT = 499  # nginx
 _CLOSED_BY_SERVER = 444  # nginx
+_STATUS_SPELLINGS = {
+    "(?i)^(?:ok|success)$": "200",
+    r"^([1-5])[.,](\d\d)0*[eE]\+?0*2$": r"\1\2",  # a spreadsheet's 5.03E+02
+    r"^[A-Za-z]+[ :=]+(\d{3})$": r"\1",  # Error 503
+}
+_FORMULA_ERROR = "#"
 _TIMEOUT_WORDS = r"(?i)time[ _-]?d?[ _-]?out|deadline|cancel|ERR_ABORTED|BINDING_ABORTED|client closed"
 _MEASURE = rf"^(?:(?P<minutes>\d{{1,4}})m)?(?P<number>{text.NUMBER}) ?(?P<unit>[mµμun]?s)?$"
 _CLOCK_SPAN = r"^(?P<h>\d{1,3}):(?P<m>\d\d):(?P<s>\d\d(?:[.,]\d+)?)$"
@@ -27,7 +33,13 @@ def typed_calls(batch: Batch, options: Options, complain: Complain) -> pa.Table:
     nothing = pa.nulls(len(batch.lines), pa.string())
     columns = {role: fields.get(role, nothing) for role in _COPIED}
     columns["method"], columns["url"] = _request(fields, nothing)
-    columns |= _answer(fields.get("status", nothing), fields.get("error", nothing))
+    status = fields.get("status", nothing)
+    if (
+        not options.for_arrivals
+        and (row := pc.index(pc.starts_with(status, _FORMULA_ERROR), True).as_py()) >= 0
+    ):
+        raise complain(row, f"{quote(status[row].as_py())} is not a status; write one like 200, or timeout")
+    columns |= _answer(status, fields.get("error", nothing))
     body = batch.fields.get("body", nothing)
     columns["body"] = pc.if_else(pc.is_in(body, pa.array(["", "-"])), text.NULL, body)
     unit = names.SECONDS_IN[options.duration_unit] if options.duration_unit else batch.duration_unit
@@ -62,7 +74,9 @@ def _request(fields: dict[str, pa.Array], nothing: pa.Array) -> tuple[pa.Array, 
 
 def _answer(status: pa.Array, error: pa.Array) -> dict[str, pa.Array]:
     encoded = status.dictionary_encode()
-    spellings = pc.replace_substring_regex(encoded.dictionary, "(?i)^(?:ok|success)$", "200")
+    spellings = pc.utf8_normalize(encoded.dictionary, "NFKC")
+    for spelling, plain in _STATUS_SPELLINGS.items():
+        spellings = pc.replace_substring_regex(spellings, spelling, plain)
     digits = text.extract(spellings, r"^(?:HTTP\S* )?(?P<code>[1-5]\d\d)(?:[.,]0*| \D.*)?$")["code"]
     code = digits.cast(pa.int64()).take(encoded.indices)
     closed = pc.is_in(code, pa.array([_CLOSED_BY_CLIENT, _CLOSED_BY_SERVER]))

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from flowrig.traffic.folding import is_lasting
 from flowrig.traffic.history import History, Luck, Stretch, evidence, histories_of, troubles
-from flowrig.traffic.spells import find_spells
 from flowrig.traffic.tape import Ints, Tape
 from flowrig.units import MILLISECOND, SECOND
 
@@ -19,13 +18,32 @@ FEW_CALLS: Final = 10
 
 
 class Hindsight:
-    def __init__(self, tape: Tape) -> None:
-        self._tape, self._starts = tape, tape.starts.data
+    """No call that is `passed_over` is ever picked: one that was made around that time takes its place."""
+
+    def __init__(self, tape: Tape, passed_over: NDArray[np.bool_]) -> None:
+        self._tape, self._starts, self._passed_over = tape, tape.starts.data, passed_over
         self._by_host: dict[int, dict[int | None, History]] = {}
         self._taken: dict[int, int] = {}
 
     def for_stranger(self, moment: int, luck: Luck) -> int:
         """For a message that is not in the recording."""
+        row = self._for_stranger(moment, luck)
+        return self._whole.at(moment).typical_call(moment, luck) if self._passed_over[row] else row
+
+    def for_message(self, row: int, attempt: int, moment: int, luck: Luck) -> int:
+        """For the message that began with the call in `row`. Attempts count from 0."""
+        found = self._for_message(row, attempt, moment, luck)
+        if not self._passed_over[found]:
+            return found
+        found = self._whole.at(moment).typical_call(moment, luck)
+        own = self._tape.messages.from_call(row)
+        verdicts = [each for each in own if self._is_verdict[each] and not self._passed_over[each]]
+        return self._latest(verdicts, moment) if verdicts and self._is_verdict[found] else found
+
+    def is_down(self, moment: int) -> bool:
+        return self._whole.at(moment).is_outage
+
+    def _for_stranger(self, moment: int, luck: Luck) -> int:
         first, stop = bisect_left(self._starts, moment), bisect_right(self._starts, moment)
         if first < stop:  # the calls of that very moment, in turn
             self._taken[first] = turn = self._taken.get(first, -1) + 1
@@ -34,8 +52,7 @@ class Hindsight:
             return max(stop - 1, 0)
         return self._whole.at(moment).typical_call(moment, luck)
 
-    def for_message(self, row: int, attempt: int, moment: int, luck: Luck) -> int:
-        """For the message that began with the call in `row`. Attempts count from 0."""
+    def _for_message(self, row: int, attempt: int, moment: int, luck: Luck) -> int:
         starts, tape = self._starts, self._tape
         if not attempt and abs(moment - starts[row]) <= MILLISECOND:
             return row
@@ -112,4 +129,4 @@ class Hindsight:
 
     @cached_property
     def _whole(self) -> History:
-        return History(self._tape, np.arange(len(self._tape)), find_spells(self._troubled).spells)
+        return History.of(self._tape, np.flatnonzero(~self._passed_over))

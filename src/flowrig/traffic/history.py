@@ -97,6 +97,11 @@ class History:
                 outage_end(tape, stretch.rows, following_start) if stretch.is_outage else following_start
             )
 
+    @classmethod
+    def of(cls, tape: Tape, rows: Ints) -> "History":
+        """Of these calls together, whatever their hosts and paths."""
+        return cls(tape, rows, find_spells(troubles(tape)[rows]).spells)
+
     def at(self, moment: int) -> Stretch:
         return self.stretches[bisect_right(self.ends, moment)]
 

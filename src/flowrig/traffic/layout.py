@@ -19,7 +19,8 @@ Fail = Callable[[str], TrafficError]
 ROWS_SAMPLED = 200
 _MOST_CANDIDATES_SHOWN = 20
 _ANSWER = (
-    r"(?i)^(?:[1-5]\d\d\b|0+$|-1$|Non HTTP|ERR_|net::|ECONN|time.?out|connect.?error)|Exception$|\BError$"
+    r"(?i)^(?:[1-5]\d\d\b|[1-5][.,]\d\d0*E\+?0*2$|0+$|-1$|Non HTTP|ERR_|net::|ECONN|time.?out|connect.?error)"
+    r"|Exception$|\BError$"
 )
 _LOGGED_TEXT = re.compile(r"[=\"]|://|\d\.\d+\.\d|\d:\d\d|.{60}")
 _SPREADSHEET_DAY = r"^[345]\d{4}[.,]\d{7}"

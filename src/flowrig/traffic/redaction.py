@@ -15,6 +15,8 @@ _SECRET_NAME = (
     r"|(?:[\w.-]*[_.-])?(?:sig|sign|sid|code|pass|pw|pin|otp|state|hash|appid|sas|ip)"
 )
 _OPAQUE = r"[\w+/=%.~-]"
+# 32 letters and digits or more, with a digit early on, which a long name like an OData action's lacks.
+_KEY_LIKE = "|".join(rf"[A-Za-z]{{{before}}}\d[A-Za-z0-9]{{{31 - before},}}" for before in range(20))
 # Each keeps its first group and loses the rest of what it matches.
 _SECRETS = (
     r"(//)[^/?#\s]*@",
@@ -24,6 +26,7 @@ _SECRETS = (
     rf"(?i)(\b(?:bearer|basic)(?: |%20|\+)){_OPAQUE}{{12,}}",
     # A long opaque value. A UUID's hyphens keep it out, since that is usually a record's ID.
     r"([?&][^=&#\s]*=)(?:[\w-]*?(?:\w|%2[BFbf]){32,}|[\w-]{37,})[^&#\s]*",
+    rf"(/)(?:{_KEY_LIKE})",
     r"()\beyJ[\w-]{8,}\.[\w.-]+",
     r"()\b(?:[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza)[\w-]{8,}",
     r"(hooks\.slack\.com(?::\d+)?/\w+/|/api/webhooks/\d+/|/webhookb2/|/hooks/catch/|/bot\d+:)[^?#\s]+",

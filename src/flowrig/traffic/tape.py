@@ -78,6 +78,10 @@ class Tape:
             raise TrafficError(
                 Problem("spans more than 100 years; choose a part with since and until", file=name)
             )
+        unanswered = traffic["status"].isna() & traffic["fault"].isna()
+        self.unanswered, self.has_answers = int(unanswered.sum()), not unanswered.all()
+        if self.unanswered and self.has_answers:  # where answers are logged, a row without one got none
+            traffic = traffic.assign(fault=traffic["fault"].mask(unanswered, "timeout"))
         inbound = is_inbound(traffic["url"]) & callbacks
         self.inbound, self.inbound_starts = traffic[inbound], moments[inbound] - self.zero
         self.is_all_inbound = bool(inbound.all())
@@ -132,7 +136,7 @@ class Tape:
 
 
 def codes_of(traffic: pd.DataFrame) -> Ints:
-    """Statuses and faults as one number. A row with neither counts as 200."""
+    """Statuses and faults as one number. Rows with neither, as in a list of arrivals, count as 200."""
     return (
         traffic["status"].fillna(traffic["fault"].map(FAULTS).astype("Int64")).fillna(200).to_numpy(np.int64)
     )

@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 import httpx
 
-from flowrig.engine.target import MAYBE_APPLIED, NOT_APPLIED, applied_after
+from flowrig.engine.target import APPLIED, APPLIED_UNHEARD, MAYBE_APPLIED, NOT_APPLIED, applied_after
 from flowrig.results.responses import Response
 from flowrig.rules.codes import CONNECT_ERROR, FAULT_NAMES, TIMEOUT
 from flowrig.rules.items import Data
@@ -57,7 +57,8 @@ class Outcome:
     secrets: tuple[str, ...] = ()
 
     def time_out(self) -> None:
-        self.code, self.applied, self.heard, self.retry_after = TIMEOUT, MAYBE_APPLIED, None, None
+        self.applied = APPLIED_UNHEARD if self.applied == APPLIED else MAYBE_APPLIED
+        self.code, self.heard, self.retry_after = TIMEOUT, None, None
 
     def __repr__(self) -> str:
         return f"<Outcome {self.code}>"

@@ -2,11 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final
 
 import httpx
 import respx
-from respx.models import SideEffectError
+from respx.models import CallList, SideEffectError
 
 from flowrig.engine.target import Call, Reply
 from flowrig.engine.targets import model_of
@@ -92,8 +92,34 @@ class MockedTarget:
         return self._world.scenario.error(("targets", self._name), message)
 
 
+class _LatestCalls(CallList):
+    """A router's or a route's history, which still counts the calls that it has let go."""
+
+    forgotten = 0
+
+    @property
+    def call_count(self) -> int:  # type: ignore[override]
+        return self.forgotten + len(self)
+
+    def forget_oldest(self) -> None:
+        if (extra := len(self) - LATEST_CALLS) > 0:
+            del self[:extra]
+            self.__dict__["forgotten"] = self.forgotten + extra  # a Mock's own way to set it is slow
+
+    def clear(self) -> None:
+        self[:] = []
+
+    def __setitem__(self, place: Any, calls: Any) -> None:
+        """How respx rolls a history back."""
+        super().__setitem__(place, calls)
+        self.forgotten = 0
+
+
 def _remember(
     router: respx.Router, route: respx.Route, request: httpx.Request, response: httpx.Response | None
 ) -> None:
     router.record(request, response=response, route=route)
-    del router.calls[:-LATEST_CALLS], route.calls[:-LATEST_CALLS]
+    for owner in (router, route):
+        if not isinstance(owner.calls, _LatestCalls):
+            owner.calls = _LatestCalls(owner.calls, name=owner)
+        owner.calls.forget_oldest()

@@ -94,3 +94,22 @@ def test_call_without_a_server_asks_the_model(cli, orders):
 def test_bad_input(cli, orders, words, message):
     ran = cli(words[0], orders, *words[1:])
     assert (ran.code, message in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("option", "place", "message"),
+    [
+        ("--out", "taken", "holds summary.json, which no save by this flowrig wrote"),
+        ("--out", "taken/summary.json", "summary.json is not a folder"),
+        ("--har", "taken/summary.json/run.har", "summary.json is not a folder"),
+        ("--har", "taken", "taken is not a plain file"),
+    ],
+)
+def test_nothing_is_sent_if_the_result_could_not_be_saved(
+    cli, orders, serve, tmp_path, option, place, message
+):
+    server = serve()
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "summary.json").write_text("mine")
+    ran = cli("run", orders, "--live", f"erp={server.url}", "--speed", 1e4, option, tmp_path / place)
+    assert (ran.code, message in ran.err, server.seen) == (2, True, [])

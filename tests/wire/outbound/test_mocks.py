@@ -170,12 +170,34 @@ def test_a_mocks_own_exception_reaches_the_caller(one_step):
         flowrig.run(one_step(), targets=in_turn(KeyError("mine")))
 
 
-def test_a_router_remembers_only_its_latest_calls(one_step):
+def test_a_router_keeps_only_its_latest_calls_but_counts_all(one_step):
     router = respx.Router()
     route = router.post(URL).respond(200)
     flowrig.run(one_step({"every": "1s", "count": 300}), targets={"erp": router})
-    assert (len(router.calls), route.call_count) == (50, 50)
+    assert (len(router.calls), len(route.calls)) == (50, 50)
+    assert (router.calls.call_count, route.call_count) == (300, 300)
     assert route.calls.last.request.extensions["flowrig"].token == 300
+    router.reset()
+    assert (router.calls.call_count, route.call_count, route.called) == (0, 0, False)
+
+
+@pytest.mark.parametrize(("idempotent", "callbacks"), [(False, [30, 40, 50]), (True, [30])])
+def test_work_done_after_the_timeout_sets_a_callback_off_as_in_a_model(
+    simulate, times, idempotent, callbacks
+):
+    scenario = f"""
+        arrivals: {{at: [0s]}}
+        steps:
+          send:
+            {{type: endpoint, target: erp, timeout: 10s,
+              actions: {{200: success, timeout: {{action: retry, retries: 2}}}}}}
+          wait: {{type: receive, callbacks: [{{from: send}}]}}
+        targets: {{erp: {{latency: 30s, idempotent: {idempotent}}}}}
+    """
+    modelled, mocked = simulate(scenario), simulate(scenario, targets={"erp": lambda _: httpx.Response(200)})
+    assert times(mocked, "callbacks", "sent") == times(modelled, "callbacks", "sent") == callbacks
+    assert mocked.summary["duplicates"] == len(callbacks) - 1
+    assert pd.isna(mocked.attempts["applied"][0])
 
 
 def test_two_runs_in_two_threads_never_see_each_other(one_step):

@@ -8,7 +8,6 @@ from typing import Any, Final
 import numpy as np
 
 from flowrig.experiments.recordings.habits import recorded_table, usual_timeout
-from flowrig.experiments.recordings.modelling import Model
 from flowrig.experiments.recordings.plans import STEP, TARGET
 from flowrig.rules.codes import Code
 from flowrig.scenario.writing import to_flow
@@ -38,7 +37,7 @@ def shifted(offset: int) -> dict[str, str]:
     return {"from": str(Duration(offset))} if offset else {}
 
 
-def draft(name: str, tape: Tape, model: Model, arrivals: Mapping[str, Any]) -> str:
+def draft(name: str, tape: Tape, target: Mapping[str, Any], arrivals: Mapping[str, Any]) -> str:
     span, messages = int(tape.starts[-1] - tape.starts[0]), len(tape.messages.first_calls)
     lines = [
         f"# Fitted to {json.dumps(name)}: {counted(len(tape), 'call')} for {counted(messages, 'message')}"
@@ -46,14 +45,14 @@ def draft(name: str, tape: Tape, model: Model, arrivals: Mapping[str, Any]) -> s
         "# Change the actions, the load or the target, and run it with flowrig run.",
     ]
     if tape.is_timed:
-        lines.append(f"start: {local_moment(tape.zero - model.lead, UTC).replace(tzinfo=None)} # UTC")
+        lines.append(f"start: {local_moment(tape.zero, UTC).replace(tzinfo=None)} # UTC")
     lines += ["", "# One token for each message, without the recorded retries."]
     if "file" in arrivals and span >= SECOND:
         lines.append(
             f"# The same load at random would be {to_flow(_poisson(messages, span))}; scale: 2 doubles it."
         )
     lines += [f"arrivals: {to_flow(arrivals)}", "", "steps:", f"  {STEP}:", *_indented(4, _step(tape))]
-    lines += ["", "targets:", f"  {TARGET}:", *_indented(4, _target(model.target))]
+    lines += ["", "targets:", f"  {TARGET}:", *_indented(4, _target(target))]
     return "\n".join(lines) + "\n"
 
 

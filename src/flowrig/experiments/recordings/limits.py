@@ -10,8 +10,8 @@ from flowrig.traffic.tape import Ints
 from flowrig.units import DAY, HOUR, MINUTE, SECOND, Duration
 
 _WINDOWS: Final = (
-    *(count * SECOND for count in (1, 2, 5, 10, 15, 20, 30)),
-    *(count * MINUTE for count in (1, 2, 5, 10, 15, 30)),
+    *(count * SECOND for count in (1, 2, 3, 5, 10, 15, 20, 30, 45, 90, 100)),
+    *(count * MINUTE for count in (1, 2, 3, 5, 10, 15, 20, 30)),
     HOUR,
     DAY,
 )
@@ -20,13 +20,20 @@ _LEAST_AGREEMENT: Final = 0.8
 _LEAST_GAIN: Final = 0.5
 """Of the way from refusing everything to being right, so that a target that refuses most is no proof."""
 _ADMISSIONS_TIMED: Final = 30
+_SPELLS_BEYOND_DOUBT: Final = 3
+_AGREEMENT_BEYOND_DOUBT: Final = 0.9
 
 
 class Limit(NamedTuple):
     settings: dict[str, Any]
-    lead: int
-    """How long before the first request a window began."""
     refuses: NDArray[np.bool_]
+
+    def is_beyond_doubt(self, refused: NDArray[np.bool_]) -> bool:
+        """One spell of 429s fits some limit, and an outage just as well. Several that all fit do not."""
+        spells = np.count_nonzero(np.diff((refused & self.refuses).astype(int), prepend=0) > 0)
+        return bool(
+            spells >= _SPELLS_BEYOND_DOUBT and _agreement(self.refuses, refused) > _AGREEMENT_BEYOND_DOUBT
+        )
 
 
 def find_limit(starts: Ints, refused: NDArray[np.bool_], zero: int) -> Limit | None:
@@ -49,25 +56,32 @@ def _candidates(starts: Ints, refused: NDArray[np.bool_], zero: int) -> Iterator
     """Each is judged on the calls that were really let through, so that one miss leads to no others."""
     admitted, before = starts[~refused], (~refused).cumsum() - ~refused
     windows = [per for per in _WINDOWS if per <= 2 * (starts[-1] - starts[0]) or per == SECOND]
-    for sliding in (False, True):
-        for per in windows:
-            for lead in [0] if sliding else dict.fromkeys([zero % per, 0]):
-                opened = starts - per + 1 if sliding else starts - (starts + lead) % per
-                used = before - admitted.searchsorted(opened)
-                if limit := int(np.median(used[refused])):
-                    settings = {"limit": limit, "per": str(Duration(per))} | (
-                        {"sliding": True} if sliding else {}
-                    )
-                    yield Limit(settings, lead, used >= limit)
+    # Windows follow the calendar, or the first request, or a clock of the service's own.
+    beginnings = [-zero, 0, *_sharpest_reopening(starts, refused)]
+    kinds: list[tuple[int, int | None]] = [
+        *dict.fromkeys((per, beginning % per) for beginning in beginnings for per in windows)
+    ]
+    for per, offset in [*kinds, *((per, None) for per in windows)]:
+        opened = starts - per + 1 if offset is None else starts - (starts - offset) % per
+        used = before - admitted.searchsorted(opened)
+        if limit := int(np.median(used[refused])):
+            more = (
+                {"sliding": True} if offset is None else {"offset": str(Duration(offset))} if offset else {}
+            )
+            yield Limit({"limit": limit, "per": str(Duration(per)), **more}, used >= limit)
     for count, unit, size in _rates(starts[refused], before[refused]):
         behind = before - starts * (count / size)
         drawn = behind - np.minimum.accumulate(behind)
         burst = max(int(np.ceil(np.median(drawn[refused]))), 1)
-        yield Limit(
-            {"rate": f"{count:f}".rstrip("0").rstrip(".") + f"/{unit}", "burst": burst},
-            0,
-            drawn > burst - 1 + 1e-9,
-        )
+        rate = f"{np.format_float_positional(count, trim='-')}/{unit}"
+        yield Limit({"rate": rate, "burst": burst}, drawn > burst - 1 + 1e-9)
+
+
+def _sharpest_reopening(starts: Ints, refused: NDArray[np.bool_]) -> list[int]:
+    """The call that got through soonest after a refused one, if any did."""
+    reopenings = np.flatnonzero(refused[:-1] & ~refused[1:]) + 1
+    gaps = starts[reopenings] - starts[reopenings - 1]
+    return [int(starts[reopenings[gaps.argmin()]])] if len(gaps) else []
 
 
 def _rates(moments: Ints, admitted: Ints) -> Iterator[tuple[float, str, int]]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowrig.experiments.recordings.habits import rounded, written
-from flowrig.experiments.recordings.limits import find_limit
+from flowrig.experiments.recordings.limits import Limit, find_limit
 from flowrig.rules.codes import TIMEOUT, Code
 from flowrig.traffic.history import evidence, outage_end, troubles
 from flowrig.traffic.spells import find_spells
@@ -23,33 +23,47 @@ _SAMPLED_AT: Final = [*range(2, 94, 4), 95, 98]
 _Z_99_OVER_Z_95: Final = 1.414
 
 
-class Model(NamedTuple):
-    target: dict[str, Any]
-    lead: int
-    """How long before the first request the scenario must start, for its windows to be the service's."""
-
-
-def model_target(tape: Tape) -> Model:
+def model_target(tape: Tape) -> dict[str, Any]:
+    """A target's settings, for a scenario that starts with the first request."""
     rows = np.arange(len(tape))
     if not tape.is_timed:
-        return Model(_usual_answers(tape, rows) | _script(tape), 0)
-    # An outage hides the limit, and the limit's refusals look like outages: seek each without the other.
+        return _usual_answers(tape, rows) | _script(tape)
     is_refusal = tape.codes == HTTPStatus.TOO_MANY_REQUESTS
-    outages = _outages(tape, rows[~is_refusal])
-    met = rows[~_during(tape, outages)]
-    limit = find_limit(tape.starts[met], is_refusal[met], tape.zero)
+    limit, met, outages = _limit_and_outages(tape, is_refusal)
     limited = met[limit.refuses & is_refusal[met]] if limit else rows[:0]
     if not limit and is_refusal.any():
         outages = _outages(tape, rows)
-    lead = limit.lead if limit else 0
-
     calm = rows[~_during(tape, outages) & ~np.isin(rows, limited)]
     target = _usual_answers(tape, calm)
     if limit:
         target["rate_limit"] = limit.settings | _own_latency(tape, limited, calm)
     if outages:
-        target["outages"] = [_period(tape, outage, lead, calm) for outage in outages]
-    return Model(target, lead)
+        target["outages"] = [_period(tape, outage, calm) for outage in outages]
+    return target
+
+
+def evident_limit(tape: Tape) -> dict[str, Any] | None:
+    """The settings of a rate limit that can safely stand for all of a recording's 429s."""
+    is_refusal = tape.codes == HTTPStatus.TOO_MANY_REQUESTS
+    if not tape.is_timed or not is_refusal.any():
+        return None
+    limit, met, _ = _limit_and_outages(tape, is_refusal)
+    if not limit or not limit.is_beyond_doubt(is_refusal[met]):
+        return None
+    latency = _latency(_durations(tape, np.flatnonzero(is_refusal)))
+    return limit.settings | ({"latency": latency} if latency else {})
+
+
+def _limit_and_outages(
+    tape: Tape, is_refusal: NDArray[np.bool_]
+) -> tuple[Limit | None, Ints, list["_Outage"]]:
+    """An outage hides the limit, and the limit's refusals look like outages: seek each without the other.
+
+    Between the two stand the calls that met the limit.
+    """
+    outages = _outages(tape, np.flatnonzero(~is_refusal))
+    met = np.flatnonzero(~_during(tape, outages))
+    return find_limit(tape.starts[met], is_refusal[met], tape.zero), met, outages
 
 
 class _Outage(NamedTuple):
@@ -94,9 +108,9 @@ def _during(tape: Tape, outages: list[_Outage]) -> NDArray[np.bool_]:
     return inside
 
 
-def _period(tape: Tape, outage: _Outage, lead: int, calm: Ints) -> dict[str, Any]:
+def _period(tape: Tape, outage: _Outage, calm: Ints) -> dict[str, Any]:
     first, last = tape.starts[outage.rows[[0, -1]]].tolist()
-    begins, ends = _roundest(outage.after + lead, first + lead), _roundest(last + lead, outage.end + lead)
+    begins, ends = _roundest(outage.after, first), _roundest(last, outage.end)
     period = {
         "from": str(Duration(begins)),
         "for": str(Duration(ends - begins)),

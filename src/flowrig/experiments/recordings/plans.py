@@ -7,6 +7,7 @@ from typing import Any, Final
 from flowrig.errors import Problem, ScenarioError
 from flowrig.experiments.recordings.habits import SUCCESSES, patient_timeout, recorded_table
 from flowrig.experiments.recordings.loading import Loaded
+from flowrig.experiments.recordings.modelling import evident_limit
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.routes import END
 from flowrig.scenario.writing import to_document
@@ -26,7 +27,7 @@ class Planner:
 
     def as_recorded(self, *, fold: bool, with_callbacks: bool = True) -> Scenario:
         tape = self.loaded.tape
-        settings = self._bare(fold=fold, by="attempt")
+        settings = self._bare(fold=fold)
         settings["steps"][STEP]["actions"] = recorded_table(tape, usual=False) if fold else SUCCESSES
         if with_callbacks and len(tape.inbound):
             settings["steps"][STEP]["next"] = END
@@ -40,7 +41,7 @@ class Planner:
         """The recorded client, but for these settings of its step."""
         settings = self._bare(fold=True)
         settings["steps"][STEP] |= {"actions": recorded_table(self.loaded.tape), **changes}
-        settings["targets"][TARGET]["recorded"]["own_timeouts"] = "timeout" not in changes
+        settings["targets"][TARGET] = self._reacting(own_timeouts="timeout" not in changes)
         return self.loaded.scenario(settings)
 
     def through_step(self, base: Scenario, step: str, changes: Mapping[str, Any]) -> Scenario:
@@ -64,20 +65,23 @@ class Planner:
                 {"recorded": recorded, "form": forms[-1] if forms else {}}
             ]
 
-    def _bare(self, *, fold: bool, by: str | None = None) -> dict[str, Any]:
+    def _bare(self, *, fold: bool) -> dict[str, Any]:
         timeout = str(patient_timeout(self.loaded.tape))
         step = {"type": "endpoint", "target": TARGET, "timeout": timeout, "follow_redirects": False}
         return self.loaded.heading() | {
             "arrivals": self.loaded.source(fold=fold, speed=self.speed, scale=self.scale),
             "steps": {STEP: step},
-            "targets": {TARGET: {"recorded": self._recorded(by) | {"own_timeouts": True}}},
+            "targets": {TARGET: {"recorded": self._recorded("attempt", own_timeouts=True)}},
         }
 
-    def _recorded(self, by: str | None = None) -> dict[str, Any]:
-        return {
-            "file": self.loaded.reading["file"],
-            "by": by or ("time" if self.loaded.tape.is_timed else "attempt"),
-        }
+    def _recorded(self, by: str, **more: Any) -> dict[str, Any]:
+        return {"file": self.loaded.reading["file"], "by": by, **more}
+
+    def _reacting(self, **more: Any) -> dict[str, Any]:
+        """The target of a what-if. 429s depend on the load, so a limit takes the recorded ones' place."""
+        if limit := evident_limit(self.loaded.tape):
+            return {"recorded": self._recorded("time", without=[429], **more), "rate_limit": limit}
+        return {"recorded": self._recorded("time" if self.loaded.tape.is_timed else "attempt", **more)}
 
     def _around(self, base: Scenario, step: str) -> dict[str, Any]:
         """The step, with its job queue and restarts. The steps after it stay only for recorded callbacks."""
@@ -91,7 +95,7 @@ class Planner:
         }
         settings["arrivals"] = source | {"step": step} | ({"data": items} if items else {})
         idempotent = base.targets[endpoint.target].idempotent
-        settings["targets"][endpoint.target] = {"recorded": self._recorded(), "idempotent": idempotent}
+        settings["targets"][endpoint.target] = self._reacting() | {"idempotent": idempotent}
         scopes: set[str | None] = {None, *base.steps}
         if len(base.steps) > 1 and not self.tasks_called(base):
             alone = settings["steps"][step]

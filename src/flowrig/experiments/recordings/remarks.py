@@ -11,9 +11,11 @@ from flowrig.engine.records import Records
 from flowrig.results.result import Result
 from flowrig.rules.actions import NO_ROW
 from flowrig.rules.codes import Code
-from flowrig.traffic.history import History, troubles
+from flowrig.scenario.model import Scenario
+from flowrig.scenario.wording import inline
+from flowrig.scenario.writing import to_document
+from flowrig.traffic.history import History
 from flowrig.traffic.inbound import token_numbers
-from flowrig.traffic.spells import find_spells
 from flowrig.traffic.tape import UNKNOWN, Tape
 from flowrig.units import MINUTE
 from flowrig.words import counted
@@ -29,8 +31,9 @@ def on_gaps(tape: Tape) -> Iterator[str]:
         yield f"Skipped {counted(skipped, 'line')} that held no request."
     if not tape.is_timed:
         yield "The recording has no times, so its calls are placed a second apart."
-    if unanswered := int((calls["status"].isna() & calls["fault"].isna()).sum()):
-        yield f"No answer is recorded for {counted(unanswered, 'row')}; each counts as 200."
+    if tape.unanswered:
+        taken = "a timeout" if tape.has_answers else "200"
+        yield f"No answer is recorded for {counted(tape.unanswered, 'row')}; each counts as {taken}."
     if untimed := int((tape.durations == UNKNOWN).sum()):
         yield f"No duration is recorded for {counted(untimed, 'call')}; each takes no time."
 
@@ -70,16 +73,21 @@ def on_callbacks(tape: Tape, records: Records, *, is_heard: bool) -> Iterator[st
         yield "No processInstanceId is a token's number, so the lowest stands for token 1, and so on."
 
 
-def on_what_if(tape: Tape, records: Records, step: int, speed: float) -> Iterator[str]:
-    calls = records.attempts[records.attempts["step"] == step]
+def on_what_if(tape: Tape, plan: Scenario, records: Records, step: str, speed: float) -> Iterator[str]:
+    calls = records.attempts[records.attempts["step"] == records.steps.index(step)]
+    limit = plan.targets[plan.endpoint(step).target].rate_limit
     if len(unmatched := calls["code"][calls["decision"] == NO_ROW]):
         codes = ", ".join(str(Code(code)) for code in np.unique(unmatched))
         yield f"The table has no row for {codes}, which put {counted(len(unmatched), 'message')} in error."
     if tape.is_timed and len(retries := np.sort(calls["sent"][calls["attempt"] > 1])):
-        yield from _on_unseen(tape, retries * speed)
+        yield from _on_unseen(tape, retries * speed, has_limit=limit is not None)
+    if limit:
+        found = inline({key: value for key, value in to_document(limit).items() if key != "latency"})
+        yield f"The recorded 429s fit a rate limit ({found}), which reacts to load; no other answer does."
+        return
     yield _NO_REACTION
     if (tape.codes == HTTPStatus.TOO_MANY_REQUESTS).any() and tape.is_timed:
-        yield "Its 429s did depend on load; flowrig import fits a rate limit that reacts, if one is evident."
+        yield "No rate limit is evident in its 429s, so they are taken for a passing state of the service."
 
 
 def on_duplicates(*results: Result) -> Iterator[str]:
@@ -87,8 +95,9 @@ def on_duplicates(*results: Result) -> Iterator[str]:
         yield _UPPER_BOUND
 
 
-def _on_unseen(tape: Tape, retries: NDArray[np.float64]) -> Iterator[str]:
-    stretches = History(tape, np.arange(len(tape)), find_spells(troubles(tape)).spells).stretches
+def _on_unseen(tape: Tape, retries: NDArray[np.float64], *, has_limit: bool) -> Iterator[str]:
+    rows = np.flatnonzero((tape.codes != HTTPStatus.TOO_MANY_REQUESTS) | (not has_limit))
+    stretches = History.of(tape, rows).stretches
     if after := int((retries > tape.ends.max()).sum()):
         state = "stay down, as it was then" if stretches[-1].is_outage else "go on as it was doing"
         yield f"The recording ends before {counted(after, 'call')}; the service is taken to {state}."

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from flowrig.errors import quote
 from flowrig.scenario.sheet import TOTAL, delimited_rows
 from flowrig.scenario.workbook import WORKBOOK_MARK, Row, workbook_sheets
 from flowrig.traffic import names, text, times
 from flowrig.traffic.batch import Batch, Format, chunked
-from flowrig.traffic.layout import ROWS_SAMPLED, Layout, column_places, find_layout
+from flowrig.traffic.formats.grouping import Durations
+from flowrig.traffic.layout import ROWS_SAMPLED, column_places, find_layout
 from flowrig.traffic.options import Options
 from flowrig.traffic.source import MIB, Source
 
@@ -24,7 +23,6 @@ _MOST_COLUMNS = 2_000
 _HEADER_WITHIN = 50
 _MOST_DETAILS = 10
 _JMETER_HEADER = ["timeStamp", "elapsed", "label", "responseCode", "responseMessage", "threadName"]
-_GROUPED = r"^(?P<whole>[1-9]\d{0,2}(?:(?:,\d{3})+|(?:\.\d{3})+|(?:[\pZ']\d{3})+))(?P<decimals>[.,]\d+)?$"
 
 
 def _read_text(source: Source, options: Options) -> Iterator[Batch]:
@@ -38,10 +36,12 @@ def _read_workbook(source: Source, options: Options) -> Iterator[Batch]:
         listed = ", ".join(map(quote, timed))
         raise source.error(f"has times on several sheets ({listed}); save the one to read as its own file")
     rows = sheets[timed[0]] if timed else max(sheets.values(), key=len, default=[])
-    return _batches(rows, source, options)
+    return _batches(rows, source, options, decimal_mark=".")
 
 
-def _batches(table: Iterable[Row], source: Source, options: Options) -> Iterator[Batch]:
+def _batches(
+    table: Iterable[Row], source: Source, options: Options, decimal_mark: str | None = None
+) -> Iterator[Batch]:
     rows = iter(table)
     head = list(islice(rows, ROWS_SAMPLED))
     if not head:
@@ -52,6 +52,7 @@ def _batches(table: Iterable[Row], source: Source, options: Options) -> Iterator
     places = column_places(header, width=max(len(cells) for _, cells in head))
     sample = {name: _column(body, places, name) for name in places}
     layout = find_layout(sample, options, source.error)
+    durations = Durations(layout, options, source, decimal_mark)
     for chunk in chunked(chain(body, rows)):
         # Files that were joined repeat their header.
         chunk = [row for row in chunk if row[1] != header]
@@ -63,29 +64,8 @@ def _batches(table: Iterable[Row], source: Source, options: Options) -> Iterator
                 raise source.error(f"{cause}; put quotes around a cell that holds the separator", line)
         lines, fields = [line for line, _ in chunk], layout.fields(partial(_column, chunk, places))
         if "duration" in fields:
-            fields["duration"] = _ungrouped(text.tidy(fields["duration"]), lines, layout, source)
+            fields["duration"] = durations.ungrouped(text.tidy(fields["duration"]), lines)
         yield layout.batch(lines, fields)
-
-
-def _ungrouped(durations: pa.Array, lines: list[int], layout: Layout, source: Source) -> pa.Array:
-    """Durations without the thousands separators that a spreadsheet may have put in."""
-    grouped = text.matches(durations, _GROUPED)
-    lone = grouped & text.matches(durations, r"^\d+[.,]\d{3}$")
-    # JMeter's milliseconds are whole; elsewhere a lone point is a decimal point.
-    if not (names.plain(layout.roles["duration"]) == "elapsed" and "label" in layout.roles):
-        doubtful = lone & text.matches(durations, ",")
-        if doubtful.any() and not text.matches(durations, r"^0,|,\d\d?$|,\d{4}").any():
-            if not text.matches(durations, r"\.\d\d?$").any():
-                row = int(np.argmax(doubtful))
-                cause = f"the comma in {quote(durations[row].as_py())} could mark thousands or decimals"
-                raise source.error(f"{cause}; write plain numbers like 1234.5", lines[row])
-            lone &= ~doubtful
-        grouped &= ~lone
-    parts = text.extract(durations, _GROUPED)
-    plain = text.joined(
-        pc.replace_substring_regex(parts["whole"], r"\D", ""), parts["decimals"].fill_null("")
-    )
-    return pc.if_else(grouped, plain, durations)
 
 
 def _column(rows: list[Row], places: dict[str, int], name: str) -> pa.Array:
