@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
+from typing import NamedTuple
 from urllib.parse import quote
 
-from flowrig.traffic.batch import Batch, Format, chunked, fields_of
-from flowrig.traffic.formats.headers import header_fields, part
+from flowrig.rules.codes import SUCCESSFUL
+from flowrig.traffic import text
+from flowrig.traffic.batch import Batch, Format, chunked
+from flowrig.traffic.formats.headers import header_fields, mapping, part
 from flowrig.traffic.formats.json_log import load_document
 from flowrig.traffic.names import SECONDS_IN
 from flowrig.traffic.options import Options
@@ -24,31 +28,58 @@ def _recognises(source: Source) -> bool:
     return head.startswith(("{", "/", "`")) and bool(_OPENING.search(head) and _ARCHIVE_KEY.search(head))
 
 
+class _Entry(NamedTuple):
+    """What is kept of an entry, by role."""
+
+    time: object
+    duration: object
+    method: object
+    url: object
+    status: object
+    error: object
+    body: object
+    request_id: object
+    content_type: object
+    retry_after: object
+
+
 def _read(source: Source, options: Options) -> Iterator[Batch]:
-    entries = part(load_document(source), "log", "entries")
+    entries = part(load_document(source, _reduced), "log", "entries")
     if not isinstance(entries, list):
         raise source.error("is not a HAR file: it has no list at log.entries")
-    for chunk in chunked(enumerate(entries, start=1)):
-        fields = fields_of([_record(entry) for _, entry in chunk])
-        yield Batch([number for number, _ in chunk], fields, SECONDS_IN["ms"], counts="entry")
+    for numbers in chunked(range(1, len(entries) + 1)):
+        rows = [
+            each if isinstance(each, _Entry) else _entry(mapping(each))
+            for each in entries[numbers[0] - 1 : numbers[-1]]
+        ]
+        fields = {role: text.column(map(itemgetter(at), rows)) for at, role in enumerate(_Entry._fields)}
+        yield Batch(numbers, fields, SECONDS_IN["ms"], counts="entry")
 
 
-def _record(entry: object) -> dict[str, object]:
-    request, response = part(entry, "request"), part(entry, "response")
-    headers = header_fields(part(request, "headers"), part(response, "headers"))
-    errors = [part(response, key) or part(entry, key) for key in _ERROR_KEYS]
-    error = next((part(error, "message") or error for error in errors if error), None)
-    return headers | {
-        "request_id": part(entry, MESSAGE_ID) or headers["request_id"],
-        "time": part(entry, "startedDateTime"),
-        "duration": part(entry, "time"),
-        "method": part(request, "method"),
-        "url": part(request, "url"),
-        "status": part(response, "status") or 0,
-        "error": error,
-        "body": part(request, "postData", "text") or _form(part(request, "postData", "params")),
-        "content_type": headers["content_type"] or part(request, "postData", "mimeType"),
-    }
+def _reduced(value: dict[str, object]) -> object:
+    """Each entry is cut down as soon as it is parsed, since its headers and contents are most of the file."""
+    return _entry(value) if "request" in value and "startedDateTime" in value else value
+
+
+def _entry(entry: dict[str, object]) -> _Entry:
+    request, response = mapping(entry.get("request")), mapping(entry.get("response"))
+    posted, status = mapping(request.get("postData")), response.get("status")
+    headers = header_fields(request.get("headers"), response.get("headers"))
+    error = None
+    if not (type(status) is int and status in SUCCESSFUL):
+        error = next(filter(None, (response.get(key) or entry.get(key) for key in _ERROR_KEYS)), None)
+    return _Entry(
+        entry.get("startedDateTime"),
+        entry.get("time"),
+        request.get("method"),
+        request.get("url"),
+        status or 0,
+        error and (part(error, "message") or error),
+        posted.get("text") or _form(posted.get("params")),
+        entry.get(MESSAGE_ID) or headers["request_id"],
+        headers["content_type"] or posted.get("mimeType"),
+        headers["retry_after"],
+    )
 
 
 def _form(params: object) -> str | None:

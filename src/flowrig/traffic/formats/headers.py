@@ -1,7 +1,5 @@
 """The few headers that a replay needs. No other header is kept."""
 
-from collections.abc import Mapping
-
 # Best first. An ID that the server or a tracer makes up differs on each retry, so none is listed.
 _REQUEST_IDS = (
     "idempotency-key",
@@ -16,39 +14,50 @@ _REQUEST_IDS = (
     "x-request-id",
     "request-id",
 )
+_WANTED = frozenset({*_REQUEST_IDS, "content-type", "retry-after"})
 
 
 def header_fields(request: object, response: object) -> dict[str, object]:
     sent, received = _by_name(request), _by_name(response)
     return {
-        "request_id": next((sent[name] for name in _REQUEST_IDS if name in sent), None),
+        "request_id": next((sent[name] for name in _REQUEST_IDS if name in sent), None) if sent else None,
         "content_type": sent.get("content-type"),
         "retry_after": received.get("retry-after"),
     }
 
 
+def mapping(value: object) -> dict[str, object]:
+    return value if isinstance(value, dict) else {}
+
+
 def part(document: object, *path: str) -> object:
     """What lies at a path of keys, or None if the document is not shaped so."""
     for key in path:
-        document = document.get(key) if isinstance(document, Mapping) else None
+        document = mapping(document).get(key)
     return document
 
 
 def _by_name(headers: object) -> dict[str, object]:
     """From a mapping, a block of text, or a list of lines, pairs or name-and-value objects."""
-    if isinstance(headers, Mapping):
+    if isinstance(headers, dict):
         headers = [list(pair) for pair in headers.items()]
     elif isinstance(headers, str):
         headers = headers.splitlines()
     found: dict[str, object] = {}
     for header in headers if isinstance(headers, list) else []:
         match header:
+            case dict():
+                name, value = header.get("name"), header.get("value")
             case str():
                 name, _, value = header.partition(":")
-            case {"name": str(name), "value": value} | [str(name), [value, *_] | value]:
+            case [name, [value, *_] | value]:
                 pass
             case _:
                 continue
-        if isinstance(value, str | int | float):
-            found.setdefault(name.strip().lower(), value)
+        if (
+            isinstance(name, str)
+            and (name := name.strip().lower()) in _WANTED
+            and isinstance(value, str | int | float)
+        ):
+            found.setdefault(name, value)
     return found

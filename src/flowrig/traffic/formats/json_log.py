@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import pyarrow as pa
@@ -22,10 +22,10 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
 _NOT_A_REQUEST = "could not be read as a JSON request"
 
 
-def load_document(source: Source) -> object:
-    """A file that is one JSON value."""
+def load_document(source: Source, reduce: Callable[[Record], object] | None = None) -> object:
+    """A file that is one JSON value. What `reduce` makes of each object takes that object's place."""
     try:
-        return json.loads(source.text(_MOST_DOCUMENT_BYTES), strict=False)
+        return json.loads(source.text(_MOST_DOCUMENT_BYTES), strict=False, object_hook=reduce)
     except ValueError as error:
         raise _invalid(source, error) from None
 
