@@ -115,10 +115,13 @@ class EndpointStep(Step):
             self._errored_tasks.add(token)
 
     def _retry(self, token: Token, reply: Reply) -> None:
-        token.used = self._table.count(reply.code, token.used)
-        luck = partial(self._jitter, token.number)
-        token.wait = self._table.wait(reply.code, token.used, token.wait, reply.retry_after, luck)
-        self._clock.at(self._clock.now + token.wait, NORMAL, self._when_due, token)
+        table, clock = self._table, self._clock
+        token.used = used = table.count(reply.code, token.used)
+        if (wait := table.fixed_wait(reply.code, used)) is None:
+            luck = partial(self._jitter, token.number)
+            wait = table.wait(reply.code, used, token.wait, reply.retry_after, luck)
+        token.wait = wait
+        clock.at(clock.now + wait, NORMAL, self._when_due, token)
 
     def record_open(self, token: Token, recorder: Recorder) -> None:
         if token.errored != NEVER:

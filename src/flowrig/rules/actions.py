@@ -131,6 +131,7 @@ class ActionTable:
         }
         # Cached, so that a million messages with the same counts share one tuple.
         self.count = lru_cache(maxsize=4096)(self._count)
+        self.fixed_wait = lru_cache(maxsize=4096)(self._fixed_wait)
 
     def row_for(self, code: int) -> tuple[Codes, Row] | None:
         return self._rows[self._rules[code][1]] if code in self._rules else None
@@ -163,6 +164,11 @@ class ActionTable:
         """Microseconds before the retry that has just been counted."""
         position = self._rules[code][1]
         return self._rows[position][1].wait(used[position], previous, retry_after, luck)
+
+    def _fixed_wait(self, code: int, used: Used) -> int | None:
+        """The same, if neither luck nor the answer has a say in it."""
+        row = self._rows[self._rules[code][1]][1]
+        return None if row.jitter or row.retry_after else self.wait(code, used, 0, None, lambda: 0)
 
 
 class Budget(Settings):

@@ -69,7 +69,7 @@ def _compiled(pattern: str) -> Any:
     # RE2 matches in linear time, so no pattern and no caller can stall a run.
     options = re2.Options()
     options.log_errors = False
-    return re2.compile(pattern, options)
+    return re2.compile(pattern.encode(errors="replace"), options)  # as UTF-8, which is what it works on
 
 
 class StringItem(Item):
@@ -95,7 +95,7 @@ class StringItem(Item):
 
     def check(self, text: str) -> None:
         _check_range(len(text), self.min_length, self.max_length, " characters")
-        if self.pattern and not _compiled(self.pattern).fullmatch(text.encode(errors="replace").decode()):
+        if self.pattern and not _compiled(self.pattern).fullmatch(text.encode(errors="replace")):
             raise ValueError(f"does not match the pattern {self.pattern}")
 
 

@@ -1,5 +1,6 @@
 """`{{token}}` and `{{q_item}}` in text."""
 
+from functools import lru_cache
 import re
 from collections.abc import Callable, Iterator
 from typing import Final
@@ -12,15 +13,17 @@ from flowrig.settings import Mistakes, Where
 TOKEN: Final = "token"
 PLACEHOLDER: Final = re.compile(r"\{\{ ?(\w{1,200}) ?\}\}")
 
+_pieces = lru_cache(maxsize=1024)(PLACEHOLDER.split)  # text and names in turn
+
 
 def fill(text: str, token: int, data: Data, escape: Callable[[str], str] = str) -> str:
     """Insert a token's number and data. What is inserted is never searched for placeholders itself."""
 
-    def value_of(placeholder: re.Match[str]) -> str:
-        name = placeholder[1]
-        return str(token) if name == TOKEN else escape(",".join(values_in(data.get(name, ""))))
-
-    return PLACEHOLDER.sub(value_of, text)
+    pieces = _pieces(text).copy()
+    for at in range(1, len(pieces), 2):
+        name = pieces[at]
+        pieces[at] = str(token) if name == TOKEN else escape(",".join(values_in(data.get(name, ""))))
+    return "".join(pieces)
 
 
 def names_in(value: object) -> Iterator[str]:
