@@ -17,8 +17,8 @@ from flowrig.results.responses import responses_table
 from flowrig.results.result import RESPONSES, TABLES, Result
 from flowrig.results.summary import Summary
 from flowrig.scenario.document import read_yaml
+from flowrig.scenario.keys import without_keys
 from flowrig.scenario.model import Scenario
-from flowrig.scenario.request import Request
 
 FORMAT_VERSION: Final = 1
 
@@ -64,7 +64,8 @@ def save(result: Result, folder: str | os.PathLike[str], *, csv: bool = False) -
                 table.to_parquet(staging / f"{name}.parquet", index=False)
                 if csv:
                     as_inert_text(table).to_csv(staging / f"{name}.csv", index=False)
-            (staging / _SCENARIO).write_text(_resolved(result.scenario, folder), "utf-8")
+            resolved = without_keys(result.scenario).to_yaml(defaults=True, folder=folder)
+            (staging / _SCENARIO).write_text(resolved, "utf-8")
             (staging / _SUMMARY).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
         for stale in _OPTIONAL_FILES & earlier - set(files):
             (folder / stale).unlink(missing_ok=True)
@@ -81,14 +82,6 @@ def check_folder(folder: Path, *, csv: bool = False) -> None:
 def _files_for(tables: Iterable[str], *, csv: bool) -> list[str]:
     suffixes = (".parquet", ".csv") if csv else (".parquet",)
     return [_SUMMARY, _SCENARIO, *(table + suffix for table in tables for suffix in suffixes)]
-
-
-def _resolved(scenario: Scenario, folder: Path) -> str:
-    steps = {
-        name: step.without_credentials() if isinstance(step, Request) else step
-        for name, step in scenario.steps.items()
-    }
-    return scenario.model_copy(update={"steps": steps}).to_yaml(defaults=True, folder=folder)
 
 
 def _files_of_earlier_save(folder: Path, files: list[str]) -> set[str]:

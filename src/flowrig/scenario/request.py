@@ -1,9 +1,8 @@
 """The settings of the HTTP request that an endpoint step sends."""
 
 import re
-from typing import Annotated, Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal
 
-from immutabledict import immutabledict
 from pydantic import Field, field_validator
 
 from flowrig.scenario.context import Context
@@ -16,10 +15,6 @@ MULTIPART: Final = "multipart/form-data"
 URLENCODED: Final = "application/x-www-form-urlencoded"
 
 _WORKED_OUT: Final = ("content-length", "transfer-encoding")
-_CREDENTIAL: Final = re.compile(
-    "authorization|cookie|secret|password|(api|subscription|functions).?key|(access|auth).?token",
-    re.IGNORECASE,
-)
 
 
 class FilePart(Settings):
@@ -93,22 +88,6 @@ class Request(Settings):
     def is_multipart(self) -> bool:
         has_files = any(map(files_in, (self.form or {}).values()))
         return self.form is not None and (has_files or MULTIPART in self.content_type.lower())
-
-    def without_credentials(self) -> Self:
-        """A copy fit to be saved: a key that was written out becomes `{env: NAME}`."""
-
-        def guarded(name: str, value: object) -> object:
-            if isinstance(value, str) and value and "{{" not in value and _CREDENTIAL.search(name):
-                return Secret.model_construct(env=re.sub(r"\W", "_", name).upper())
-            return value
-
-        return self.model_copy(
-            update={
-                setting: immutabledict({name: guarded(name, value) for name, value in values.items()})
-                for setting in ("headers", "query", "form")
-                if (values := getattr(self, setting))
-            }
-        )
 
     def mistakes(self, context: Context) -> Mistakes:
         if self.form is not None and (self.body is not None or self.body_wrapping is not None):

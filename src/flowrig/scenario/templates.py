@@ -1,8 +1,8 @@
 """`{{token}}` and `{{q_item}}` in text."""
 
-from functools import lru_cache
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Final
 
 from flowrig.rules.items import Data, values_in

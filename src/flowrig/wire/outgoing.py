@@ -11,6 +11,7 @@ import httpx
 from flowrig.engine.luck import Luck
 from flowrig.engine.values import values_for
 from flowrig.rules.items import Data, Value
+from flowrig.scenario.keys import without_keys, written_keys
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.request import URLENCODED, FilePart, files_in
 from flowrig.scenario.steps import EndpointStep
@@ -34,7 +35,7 @@ _PLAIN_TEXT: Final = "text/plain; charset=utf-8"
 def masked_requests(scenario: Scenario, step: str) -> RequestMaker:
     """Makes a step's requests as they are sent, with REDACTED for each secret. It reads none."""
     vault = Vault(shut=True)
-    make = StepRequests(scenario, step, vault)
+    make = StepRequests(without_keys(scenario), step, vault)
     signer = signer_for(scenario.endpoint(step).security, vault)
 
     def make_masked(token: int, data: Data) -> httpx.Request:
@@ -69,6 +70,8 @@ class StepRequests:
     def __init__(self, scenario: Scenario, name: str, vault: Vault) -> None:
         self._scenario, self._name, self._vault = scenario, name, vault
         self._step = step = scenario.endpoint(name)
+        for key in written_keys(step).values():
+            vault.keep(key)
         self._url = step_url(step, vault)
         self._parse_url = lru_cache(maxsize=1)(httpx.URL)
         self._headers = self._header_templates()
@@ -109,8 +112,6 @@ class StepRequests:
             headers["content-type"] = ("Content-Type", _PLAIN_TEXT if step.form is None else URLENCODED)
         for name, value in (*step.headers.items(), *step.content_headers.items()):
             headers[name.lower()] = (name, value)
-            if name.lower() in CREDENTIAL_HEADERS and isinstance(value, str):
-                self._vault.keep(value)
         if step.is_multipart:
             del headers["content-type"]  # httpx writes it, with a boundary that no value can foresee
         return [(name.encode(), _template(value, self._vault)) for name, value in headers.values()]

@@ -21,7 +21,7 @@ def serve():
     """Puts a function from httpx.Request to httpx.Response on loopback. For None, it hangs up."""
     servers = []
 
-    def start(answer=lambda request: httpx.Response(200)):
+    def start(answer=lambda request: httpx.Response(200), tls=None):
         seen = []
 
         class Handler(BaseHTTPRequestHandler):
@@ -50,7 +50,9 @@ def serve():
             do_GET = do_POST = do_PUT = do_DELETE = do_any  # noqa: N815
 
         server = Server(("127.0.0.1", 0), Handler)
-        url = f"http://127.0.0.1:{server.server_port}"
+        url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         servers.append(server)
         return SimpleNamespace(url=url, seen=seen)

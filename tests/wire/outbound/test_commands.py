@@ -1,4 +1,8 @@
 import json
+import signal
+import subprocess
+import sys
+import threading
 
 import httpx
 import pytest
@@ -113,3 +117,39 @@ def test_nothing_is_sent_if_the_result_could_not_be_saved(
     (tmp_path / "taken" / "summary.json").write_text("mine")
     ran = cli("run", orders, "--live", f"erp={server.url}", "--speed", 1e4, option, tmp_path / place)
     assert (ran.code, message in ran.err, server.seen) == (2, True, [])
+
+
+def test_a_key_that_is_written_out_is_sent_but_never_shown_or_saved(cli, orders, serve, tmp_path):
+    server = serve(
+        lambda request: httpx.Response(200, text=f"{request.url} {request.headers['X-Auth-Token']}")
+    )
+    changes = [
+        *("--set", "steps.send.url=https://erp.example/a?code=hunter2hunter2hunter2&country_code=NL"),
+        *("--set", "steps.send.headers={X-Auth-Token: hunter2}"),
+    ]
+    called = cli("call", orders, "send", "--live", server.url, *changes)
+    live = ["--live", f"erp={server.url}", "--speed", 1e4, "--keep-responses", "--csv"]
+    cli("run", orders, *changes, *live, "--out", tmp_path / "out", "--har", tmp_path / "out" / "run.har")
+    assert {each.url.params["code"] for each in server.seen} == {"hunter2hunter2hunter2"}
+    assert ("hunter2" in called.out, "country_code=NL" in called.out) == (False, True)
+    assert not [file for file in (tmp_path / "out").iterdir() if b"hunter2" in file.read_bytes()]
+    saved = flowrig.read_result(tmp_path / "out").scenario.to_dict()["steps"]["send"]
+    assert (saved["url"], saved["query"]) == (
+        "https://erp.example/a?country_code=NL",
+        {"code": {"env": "CODE"}},
+    )
+
+
+def test_ctrl_c_saves_a_live_run_so_far(orders, serve, tmp_path):
+    called = threading.Event()
+    server = serve(lambda request: called.set() or httpx.Response(200))
+    # A background job would ignore the signal.
+    program = (
+        "import signal as s; s.signal(s.SIGINT, s.default_int_handler); from flowrig.cli import main; main()"
+    )
+    words = ["run", orders, "--live", f"erp={server.url}", "--out", tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-c", program, *words], stdout=subprocess.DEVNULL) as command:
+        assert called.wait(60)
+        command.send_signal(signal.SIGINT)
+    saved = flowrig.read_result(tmp_path / "out")
+    assert (command.returncode, saved.summary["calls"], "Ctrl-C" in saved.stopped) == (130, 1, True)

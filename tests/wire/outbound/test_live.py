@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import socket
+import ssl
 import threading
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ import httpx
 import pandas as pd
 import pytest
 import respx
+import trustme
 
 import flowrig
 from flowrig import Live
@@ -226,3 +228,15 @@ def test_slow_answers_stop_a_run_at_its_cap_in_flight(one_step):
         with pytest.raises(RunStoppedError, match="max_in_flight") as caught:
             flowrig.run(one_step({"every": "30ms", "count": 10}), targets={"erp": live})
     assert caught.value.result.summary["calls"] == 2
+
+
+def test_a_certificate_is_checked(one_step, serve):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    server, trusting = serve(tls=tls), ssl.create_default_context()
+    authority.configure_trust(trusting)
+    doubted = flowrig.run(one_step(), targets={"erp": flowrig.Live(server.url)})
+    assert (doubted.attempts["fault"].tolist(), server.seen) == (["connect_error"], [])
+    assert "CERTIFICATE_VERIFY_FAILED" in repr(doubted)
+    trusted = flowrig.run(one_step(), targets={"erp": flowrig.Live(server.url, verify=trusting)})
+    assert trusted.attempts["status"].tolist() == [200]

@@ -78,9 +78,10 @@ class _Life:
         self.marks: dict[str, list[float]] = defaultdict(list)
         self.calls = len(rows["attempts"])
         # Later kinds are drawn over earlier ones, so each need only say where it certainly holds.
-        stays = {"endpoint": "errored", "receive": "waiting for a request", "delay": "other work"}
+        stays = {"endpoint": "errored", "receive": "waiting for a request"}
         for visit in rows["visits"]:
-            self._span(stays[view.result.scenario.steps[visit.step].type], visit.entered, visit.left)
+            kind = stays.get(view.result.scenario.steps[visit.step].type, "other work")
+            self._span(kind, visit.entered, visit.left)
             if not pd.isna(visit.deadline):
                 self._mark(
                     "deadline missed" if visit.overdue else "deadline", max(visit.deadline, visit.entered)

@@ -1,0 +1,59 @@
+"""Keys that a request has written out in place of `{env: NAME}`, so that they are not shown or saved."""
+
+import re
+from typing import Any, Final
+from urllib.parse import parse_qsl, unquote_plus
+
+from immutabledict import immutabledict
+
+from flowrig.scenario.model import Scenario
+from flowrig.scenario.request import Request
+from flowrig.scenario.values import Secret
+
+_CREDENTIAL: Final = re.compile(
+    "authorization|cookie|secret(?!ar)|password|(api|subscription|functions).?key|(access|auth).?token",
+    re.IGNORECASE,
+)
+_MAYBE_CREDENTIAL: Final = re.compile(r"(?:.*[_-])?(?:key|token|code|sig|signature)", re.IGNORECASE)
+_SHORTEST_KEY: Final = 16  # so that code=NL is not taken for one
+
+
+def written_keys(request: Request) -> dict[tuple[str, str], str]:
+    """Each by its setting and its name."""
+    in_url = dict(parse_qsl((request.url or "").partition("#")[0].partition("?")[2]))
+    settings = {"url": in_url, "headers": request.headers, "query": request.query, "form": request.form or {}}
+    return {
+        (setting, name): value
+        for setting, values in settings.items()
+        for name, value in values.items()
+        if isinstance(value, str) and _is_key(name, value)
+    }
+
+
+def without_keys(scenario: Scenario) -> Scenario:
+    """A copy with `{env: NAME}` for each. One in a URL moves to `query`."""
+    guarded = {name: _guarded(step) for name, step in scenario.endpoints.items()}
+    return scenario.model_copy(update={"steps": immutabledict({**scenario.steps, **guarded})})
+
+
+def _guarded(request: Request) -> Request:
+    changes: dict[str, Any] = {"url": request.url}
+    for setting, name in written_keys(request):
+        if setting == "url":
+            setting, changes["url"] = "query", _without_parameter(changes["url"], name)
+        secret = Secret.model_construct(env=re.sub(r"\W", "_", name).upper())
+        changes[setting] = immutabledict({**changes.get(setting, getattr(request, setting)), name: secret})
+    return request.model_copy(update=changes)
+
+
+def _is_key(name: str, value: str) -> bool:
+    is_likely = _CREDENTIAL.search(name) or (
+        _MAYBE_CREDENTIAL.fullmatch(name) and len(value) >= _SHORTEST_KEY
+    )
+    return bool(is_likely and value and "{{" not in value)
+
+
+def _without_parameter(url: str, name: str) -> str:
+    path, _, query = url.partition("#")[0].partition("?")
+    kept = [pair for pair in query.split("&") if unquote_plus(pair.partition("=")[0]) != name]
+    return f"{path}?{'&'.join(kept)}" if kept else path
