@@ -2,15 +2,18 @@
 
     python tests/benchmarks/bench_scale.py [NAME...]
 
-Each run has a process of its own, and builds the summary and every table. Small runs come before and
-after each large one, since a shared machine's speed drifts.
+Each run has a process of its own, and builds the summary and every table. A shared machine's speed
+drifts, so small runs are repeated on the same core for as long as the large one lasts, and each counts its
+own processor time.
 """
 
 import json
+import os
 import resource
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -89,10 +92,13 @@ if __name__ == "__main__":
     if sys.argv[1:2] == ["--measure"]:
         print(json.dumps(measure(sys.argv[2], int(sys.argv[3]))))
         sys.exit()
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for name in sys.argv[1:] or [*SHIPPED, *HARD]:
-        before = [in_own_process(name, 100_000)[0] for _ in range(3)]
-        large, bare, peak, rows = in_own_process(name, 1_000_000)
-        small = fmean([*before, *(in_own_process(name, 100_000)[0] for _ in range(3))])
+        with ThreadPoolExecutor(1) as pool:
+            under_way, tenths = pool.submit(in_own_process, name, 1_000_000), []
+            while not under_way.done():
+                tenths.append(in_own_process(name, 100_000)[0])
+        (large, bare, peak, rows), small = under_way.result(), fmean(tenths)
         print(
             f"{name}: {large:.1f} s for {rows:,} rows, {large / small:.1f}x a tenth's time, "
             f"{bare:,.0f} MiB, {peak:,.0f} with the tables",

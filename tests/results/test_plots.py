@@ -246,3 +246,12 @@ def test_rounding_hides_no_loss(part, whole, text):
 def test_a_bad_option_says_what_to_write(plot, options, message):
     with pytest.raises(flowrig.ResultError, match=message):
         draw(OUTAGE, plot, **options)
+
+
+def test_the_calls_plot_tells_of_work_done_twice(simulate):
+    result = simulate("""
+        arrivals: {at: [0s], size: 3}
+        steps: {send: {type: endpoint, target: erp}}
+        targets: {erp: {script: [{status: 504, applied: true}, 200]}}
+    """)
+    assert result.plot.attempts(Figure().add_subplot()).get_title().endswith("3 duplicates")

@@ -28,11 +28,14 @@ def _as_people_write_it(text: str) -> datetime:
             raise ValueError
         # With the year first, the month is next. What is not written shows by differing with the default.
         orders = [False] if re.match("[0-9]{4}", text) else [False, True]
+        plain = re.sub(
+            r"(?i)(?:GMT|UTC)(?=[-+])", "", text
+        )  # or dateutil turns the sign round, as POSIX does
         readings = [
-            {parse(text, default=default, dayfirst=order, tzinfos=_offset) for order in orders}
+            {parse(plain, default=default, dayfirst=order, tzinfos=_offset) for order in orders}
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         ]
-    except (ValueError, OverflowError):
+    except (ValueError, ArithmeticError):
         readings = []
     if not readings or readings[0] != readings[1]:
         raise ValueError(f"{quote(text)} is not a moment; {_EXAMPLE}")

@@ -120,6 +120,8 @@ def draw_attempts(view: View, ax: Axes) -> Axes:
         finding += f"{how} with {Code(int(failures.argmax()))}"
     else:
         finding = f"None of {total:,} calls failed" if total > 1 else "The one call did not fail"
+    if duplicates := view.result.summary_of(view.source)["duplicates"]:
+        finding += f"; {counted(duplicates, 'duplicate')}"
     return _stack(view, ax, layers, finding, "calls")
 
 

@@ -164,7 +164,8 @@ def _draw_lines(ax: Axes, grid: _Grid) -> Axes:
     if grid.figure.kind != "share":
         ax.set_ylim(0, ax.get_ylim()[1] if np.nanmax(grid.mean) else 1)
     elif ax.get_ylim()[1] > 1:
-        ax.set_ylim(max(ax.get_ylim()[0], 0), 1)
+        bottom = max(ax.get_ylim()[0], 0)
+        ax.set_ylim(bottom, 1 + 0.05 * (1 - bottom))  # so that a line at 100% stays clear of the key
     if grid.figure.kind == "seconds":
         lengths_on(ax.yaxis)
     else:
