@@ -3,17 +3,17 @@
     python tests/benchmarks/bench_scale.py [NAME...]
 
 Each run has a process of its own, and builds the summary and every table. A shared machine's speed
-drifts, so small runs are repeated on the same core for as long as the large one lasts, and each counts its
-own processor time.
+drifts, so the large run is paused each second for a small one on the same core, and each counts its own
+processor time.
 """
 
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -84,8 +84,24 @@ def measure(name, tokens):
     return time.process_time() - began, peak_of_run, peak_mib(), rows
 
 
-def in_own_process(name, tokens):
-    return json.loads(subprocess.check_output([sys.executable, __file__, "--measure", name, str(tokens)]))
+def start(name, tokens):
+    return subprocess.Popen(
+        [sys.executable, __file__, "--measure", name, str(tokens)], stdout=subprocess.PIPE
+    )
+
+
+def in_turns(name):
+    """The large run's figures, and the mean time of the small ones for which it was paused."""
+    large, tenths = start(name, 1_000_000), []
+    while True:
+        try:
+            return json.loads(large.communicate(timeout=1)[0]), fmean(tenths)
+        except subprocess.TimeoutExpired:
+            large.send_signal(signal.SIGSTOP)
+            try:
+                tenths.append(json.loads(start(name, 100_000).communicate()[0])[0])
+            finally:
+                large.send_signal(signal.SIGCONT)
 
 
 if __name__ == "__main__":
@@ -94,11 +110,7 @@ if __name__ == "__main__":
         sys.exit()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     for name in sys.argv[1:] or [*SHIPPED, *HARD]:
-        with ThreadPoolExecutor(1) as pool:
-            under_way, tenths = pool.submit(in_own_process, name, 1_000_000), []
-            while not under_way.done():
-                tenths.append(in_own_process(name, 100_000)[0])
-        (large, bare, peak, rows), small = under_way.result(), fmean(tenths)
+        (large, bare, peak, rows), small = in_turns(name)
         print(
             f"{name}: {large:.1f} s for {rows:,} rows, {large / small:.1f}x a tenth's time, "
             f"{bare:,.0f} MiB, {peak:,.0f} with the tables",
