@@ -9,9 +9,11 @@ from flowrig.engine.clock import CALLBACKS, NORMAL, WORK_DONE, Clock, Timers
 
 
 @pytest.mark.parametrize("short_agenda", [0, 40, 10**6])
-def test_events_come_by_moment_phase_and_then_as_scheduled(monkeypatch, short_agenda):
+@pytest.mark.parametrize("small_shelves", [1, 10**6])
+def test_events_come_by_moment_phase_and_then_as_scheduled(monkeypatch, short_agenda, small_shelves):
     """However they are kept: on the heap, on shelves, or as timers, some of which are cancelled."""
     monkeypatch.setattr(clocks, "_SHORT_AGENDA", short_agenda)
+    monkeypatch.setattr(clocks, "_MOST_SMALL_SHELVES", small_shelves)
     luck, clock, happened, planned, tickets = random.Random(1), Clock(), [], set(), []
     timers = Timers(clock, happened.append)
     for serial in range(5000):
@@ -45,3 +47,15 @@ def test_a_large_run_leaves_the_collector_as_it_was_even_if_it_fails(was_on):
         assert gc.isenabled() == was_on
     finally:
         gc.enable()
+
+
+def test_events_with_long_tails_come_in_order_from_few_shelves():
+    luck, clock, happened = random.Random(2), Clock(), []
+    for serial in range(120_000):
+        moment = serial + round(luck.expovariate(1 / 30_000))
+        clock.at(moment, NORMAL, happened.append, (moment, serial))
+        clock.run_before(serial + 1, WORK_DONE)
+    shelves = sum(entry[2] is clocks._Shelf.take for entry in clock._agenda)
+    clock.run_through(10**9)
+    assert (len(happened), happened == sorted(happened)) == (120_000, True)
+    assert shelves < 50  # a shelf for every few hundred would make more than 200

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from flowrig.cli.common import Changes, ScenarioFile, Seed, load_changed
+from flowrig.cli.common import Changes, ScenarioFile, Seed, load_changed, pairs
 from flowrig.cli.live import Allow, live_targets
 from flowrig.errors import InputError, Problem
 from flowrig.units import SECOND, humanize
@@ -48,17 +48,11 @@ def call(
     servers = live_targets(named, allow)
     if servers and target not in servers:
         raise InputError(Problem(f"{step} calls {target}; write {target}=URL, or the URL alone", "--live"))
-    made = call_once(loaded, step, servers.get(target), token, _items(data or []))
+    items = dict(pairs(data, "--data", "ITEM=VALUE, like q_region=north"))
+    made = call_once(loaded, step, servers.get(target), token, items)
     lines = [*_sent(made), "", *_reply(made, target), "", _row(made)]
     typer.echo(_UNPRINTABLE.sub("\ufffd", "\n".join(lines)))  # a reply must not steer the terminal
     raise typer.Exit(0 if made.row and made.row[1].action == "success" else 1)
-
-
-def _items(data: list[str]) -> dict[str, str]:
-    pairs = [each.partition("=") for each in data]
-    if not all(name and equals for name, equals, _ in pairs):
-        raise InputError(Problem("write ITEM=VALUE, like q_region=north", "--data"))
-    return {name: value for name, _, value in pairs}
 
 
 def _sent(made: "SingleCall") -> list[str]:

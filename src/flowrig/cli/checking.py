@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from flowrig.cli.common import Changes, Seed, check_output, echo_verdicts, load_changed, parse_changes
+from flowrig.cli.common import Changes, Seed, check_output, echo_verdicts, load_changed, pairs, parse_changes
 from flowrig.cli.experimenting import Runs, Workers
-from flowrig.errors import InputError, Problem, quote
+from flowrig.errors import InputError, Problem
 from flowrig.results.files import write_whole
 
 commands = typer.Typer()
@@ -62,7 +62,7 @@ def run_tests(
             seed=seed,
             runs=runs,
             baseline=baseline,
-            no_worse_by=dict(map(_tolerance, no_worse_by or [])),
+            no_worse_by=dict(pairs(no_worse_by, "--no-worse-by", "FIGURE=AMOUNT, like errored=0")),
             save_baseline=save_baseline,
             workers=workers,
             progress=True,
@@ -87,13 +87,6 @@ def run_tests(
     if any(report.error is not None for report in done):
         raise typer.Exit(2)
     raise typer.Exit(0 if all(report.passed for report in done) else 1)
-
-
-def _tolerance(text: str) -> tuple[str, str]:
-    name, equals, amount = text.rpartition("=")
-    if not equals:
-        raise InputError(Problem(f"{quote(text)} is not FIGURE=AMOUNT, like errored=0", "--no-worse-by"))
-    return name, amount
 
 
 @commands.command()

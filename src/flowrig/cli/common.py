@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import typer
 
-from flowrig.errors import InputError, Problem, ScenarioError, quote
+from flowrig.errors import InputError, Problem, quote
 from flowrig.results.files import check_writable
 
 if TYPE_CHECKING:
@@ -29,19 +29,21 @@ Changes = Annotated[
 ]
 
 
+def pairs(values: list[str] | None, option: str, form: str) -> Iterator[tuple[str, str]]:
+    """The name and the value in each use of an option."""
+    for each in values or []:
+        name, equals, value = each.partition("=")
+        if not (name and equals):
+            raise InputError(Problem(f"{quote(each)} is not {form}", option))
+        yield name.strip(), value
+
+
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:
     """Each value is YAML, so it may be a mapping or a list."""
     from flowrig.scenario.document import read_yaml
 
-    parsed = {}
-    for change in changes or []:
-        path, equals, text = change.partition("=")
-        if not (path and equals):
-            raise ScenarioError(
-                Problem(f"{quote(change)} is not PATH=VALUE, like job_queue.every=5m", "--set")
-            )
-        parsed[path.strip()] = read_yaml(text, f"--set {path}").checked()
-    return parsed
+    given = pairs(changes, "--set", "PATH=VALUE, like job_queue.every=5m")
+    return {path: read_yaml(text, f"--set {path}").checked() for path, text in given}
 
 
 def parse_table(written: str | None) -> Any:

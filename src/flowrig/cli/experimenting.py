@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from flowrig.cli.common import INTERRUPTED, Changes, ScenarioFile, Seed, check_output, load_changed
-from flowrig.errors import InputError, Problem, quote
+from flowrig.cli.common import INTERRUPTED, Changes, ScenarioFile, Seed, check_output, load_changed, pairs
+from flowrig.errors import InputError
 from flowrig.results.files import write_whole
 
 commands = typer.Typer()
@@ -71,13 +71,8 @@ def _parse_values(options: list[str]) -> dict[str, list[Any]]:
     from flowrig.scenario.document import read_yaml
 
     settings: dict[str, list[Any]] = {}
-    for option in options:
-        path, equals, text = option.partition("=")
-        if not (path and equals):
-            raise InputError(
-                Problem(f"{quote(option)} is not PATH=A,B, like job_queue.every=1m,5m", "--vary")
-            )
-        settings.setdefault(path.strip(), []).extend(read_yaml(f"[{text}]", f"--vary {path}").checked())
+    for path, text in pairs(options, "--vary", "PATH=A,B, like job_queue.every=1m,5m"):
+        settings.setdefault(path, []).extend(read_yaml(f"[{text}]", f"--vary {path}").checked())
     return settings
 
 

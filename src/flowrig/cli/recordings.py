@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Final
+from typing import Annotated, Any, Final
 
 import typer
 
@@ -11,18 +11,16 @@ from flowrig.cli.common import (
     Seed,
     check_output,
     load_changed,
+    pairs,
     parse_table,
     plain_warnings,
     progress_bar,
 )
 from flowrig.cli.live import LIVE_PANEL, MaxCalls, MaxDuration, MaxInFlight, MaxPerSecond, live_targets
 from flowrig.cli.output import AsJson, Csv, Explain, Har, Out, Output, exit_for
-from flowrig.errors import InputError, Problem, quote
+from flowrig.errors import InputError, Problem
 from flowrig.results.files import write_whole
 from flowrig.wire import caps
-
-if TYPE_CHECKING:
-    from flowrig.experiments.recordings.side_by_side import Replay
 
 commands = typer.Typer()
 
@@ -141,7 +139,9 @@ def replay(
         raise
     output.give(result)
     if report:
-        _write_report(result, report)
+        from flowrig.results.report import replay_report
+
+        write_whole(report, [replay_report(result.runs)])
         typer.echo(f"Saved to {report}", err=as_json)
     raise exit_for(result)
 
@@ -180,20 +180,11 @@ def import_(
     typer.echo(f"{fitted!r}\n\nWrote {written}. Next: flowrig run {shlex.quote(str(output))}")
 
 
-def _write_report(result: "Replay", file: Path) -> None:
-    from flowrig.results.report import replay_report
-
-    write_whole(file, [replay_report(result.runs)])
-
-
 def _reading(context: typer.Context) -> dict[str, Any]:
     """The options that both commands pass on as they are."""
     options = {name: context.params[name] for name in _READ_OPTIONS if context.params[name]}
-    for column in context.params["column"] or ():
-        role, equals, name = column.partition("=")
-        if not equals:
-            raise InputError(Problem(f"{quote(column)} is not ROLE=NAME, like status=rc", "--column"))
-        options.setdefault("columns", {})[role.strip()] = name
+    if columns := dict(pairs(context.params["column"], "--column", "ROLE=NAME, like status=rc")):
+        options["columns"] = columns
     return options | {"written_in": "shell"}
 
 

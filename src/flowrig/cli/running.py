@@ -2,13 +2,7 @@
 
 import typer
 
-from flowrig.cli.common import (
-    Changes,
-    ScenarioFile,
-    Seed,
-    load_changed,
-    progress_bar,
-)
+from flowrig.cli.common import Changes, ScenarioFile, Seed, load_changed, progress_bar
 from flowrig.cli.live import (
     Allow,
     KeepResponses,

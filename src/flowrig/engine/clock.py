@@ -4,6 +4,7 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, MutableSequence
 from heapq import heappop, heappush
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Final, Generic, TypeVar
 
@@ -22,6 +23,7 @@ AFTER_ALL: Final = 5 << _PHASE_BITS
 
 _SHORT_AGENDA: Final = 512
 _SOONEST: Final = 32
+_MOST_SMALL_SHELVES: Final = 24
 _LINES: Final = 6
 _CHECK_EVERY: Final = 16_381  # a prime, so that no repeating pattern of events can step over it
 
@@ -63,9 +65,14 @@ class Clock(simpy.Environment):
         agenda = self._agenda
         agenda.sort()  # which leaves it a heap
         later = agenda[_SOONEST:]
-        agenda[_SOONEST:] = [entry for entry in later if entry[2] is _Shelf.take]
+        entries = [entry for entry in later if entry[2] is not _Shelf.take]
+        shelves = [entry for entry in later if entry[2] is _Shelf.take]
+        small = [shelf for *_, shelf in shelves if len(shelf) < _SHORT_AGENDA]
+        if len(small) > _MOST_SMALL_SHELVES:  # or long tails would leave a thousand, all but empty
+            entries = sorted(chain(entries, *map(_Shelf.clear, small)))
+        agenda[_SOONEST:] = [entry for entry in shelves if len(entry[3])]
         self._longest = max(2 * len(agenda), _SHORT_AGENDA)
-        if entries := [entry for entry in later if entry[2] is not _Shelf.take]:
+        if entries:
             if not self._shelf.ends_before(entries[0]):  # a crowd that waits equally long needs only one
                 self._shelf = _Shelf(agenda)
             self._shelf.add(entries)
@@ -131,6 +138,16 @@ class _Shelf:
         self._agenda, self._taken = agenda, 0
         self._moments, self._orders = array("q"), array("q")
         self._actions, self._subjects = deque[Callable[[Any], object]](), deque[Any]()
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    def clear(self) -> list[_Entry]:
+        """Give up all that is left. The caller takes the shelf off the agenda."""
+        moments = self._moments[self._taken :]
+        entries = list(zip(moments, self.orders_left(), self._actions, self._subjects, strict=True))
+        self._actions.clear()
+        return entries
 
     def orders_left(self) -> Iterable[int]:
         return self._orders[self._taken :]

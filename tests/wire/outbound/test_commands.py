@@ -92,7 +92,7 @@ def test_call_without_a_server_asks_the_model(cli, orders):
         (["run", "--speed", "60"], "--speed: this is for a run against a real server"),
         (["call", "pause"], "there is no endpoint step 'pause'; write one of: send"),
         (["call", "send", "--live", "bank=http://127.0.0.1:1"], "send calls erp"),
-        (["call", "send", "--data", "north"], "--data: write ITEM=VALUE"),
+        (["call", "send", "--data", "north"], "--data: 'north' is not ITEM=VALUE"),
     ],
 )
 def test_bad_input(cli, orders, words, message):

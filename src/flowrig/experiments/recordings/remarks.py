@@ -83,7 +83,8 @@ def on_what_if(tape: Tape, plan: Scenario, records: Records, step: str, speed: f
         yield from _on_unseen(tape, retries * speed, has_limit=limit is not None)
     if limit:
         found = inline({key: value for key, value in to_document(limit).items() if key != "latency"})
-        yield f"The recorded 429s fit a rate limit ({found}), which reacts to load; no other answer does."
+        yield f"The recorded 429s fit a rate limit, which takes their place: {found}."
+        yield "Apart from that, a recorded target does not react to load."
         return
     yield _NO_REACTION
     if (tape.codes == HTTPStatus.TOO_MANY_REQUESTS).any() and tape.is_timed:
