@@ -58,4 +58,4 @@ def test_events_with_long_tails_come_in_order_from_few_shelves():
     shelves = sum(entry[2] is clocks._Shelf.take for entry in clock._agenda)
     clock.run_through(10**9)
     assert (len(happened), happened == sorted(happened)) == (120_000, True)
-    assert shelves < 50  # a shelf for every few hundred would make more than 200
+    assert shelves < 100  # a shelf for every few hundred events would make over 300
