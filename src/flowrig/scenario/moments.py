@@ -2,12 +2,9 @@
 
 import re
 from datetime import datetime, timedelta, timezone, tzinfo
-from typing import Final
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from flowrig.errors import quote, suggest
-
-_EXAMPLE: Final = "write it like 2027-03-01 08:00"
 
 
 def parse_start(value: object) -> datetime:
@@ -21,27 +18,30 @@ def parse_start(value: object) -> datetime:
 
 
 def _as_people_write_it(text: str) -> datetime:
+    readings = _readings(text)
+    if len(readings) != 1:
+        cause = "could be day first or month first" if readings else "is not a moment"
+        raise ValueError(f"{quote(text)} {cause}; write it like 2027-03-01 08:00")
+    return readings.pop()
+
+
+def _readings(text: str) -> set[datetime]:
+    """There are none unless the whole date is there, with a year of four digits."""
     from dateutil.parser import parse  # few scenarios need it
 
+    if len(text) > 100 or not re.search("[0-9]{4}", text):
+        return set()
+    orders = [False] if re.match("[0-9]{4}", text) else [False, True]  # after a year comes the month
+    # dateutil would turn the sign of GMT+1 round, as POSIX does.
+    plain = re.sub(r"(?i)(?:GMT|UTC)(?=[-+])", "", text)
     try:
-        if len(text) > 100 or not re.search("[0-9]{4}", text):
-            raise ValueError
-        # With the year first, the month is next. What is not written shows by differing with the default.
-        orders = [False] if re.match("[0-9]{4}", text) else [False, True]
-        plain = re.sub(
-            r"(?i)(?:GMT|UTC)(?=[-+])", "", text
-        )  # or dateutil turns the sign round, as POSIX does
-        readings = [
+        first, second = (
             {parse(plain, default=default, dayfirst=order, tzinfos=_offset) for order in orders}
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-        ]
+        )
     except (ValueError, ArithmeticError):
-        readings = []
-    if not readings or readings[0] != readings[1]:
-        raise ValueError(f"{quote(text)} is not a moment; {_EXAMPLE}")
-    if len(readings[0]) > 1:
-        raise ValueError(f"{quote(text)} could be day first or month first; {_EXAMPLE}")
-    return readings[0].pop()
+        return set()
+    return first if first == second else set()  # a part that is not written differs with the default
 
 
 def _offset(name: str | None, seconds: int | None) -> tzinfo | None:

@@ -35,10 +35,8 @@ class Hindsight:
         found = self._for_message(row, attempt, moment, luck)
         if not self._passed_over[found]:
             return found
-        found = self._whole.at(moment).typical_call(moment, luck)
-        own = self._tape.messages.from_call(row)
-        verdicts = [each for each in own if self._is_verdict[each] and not self._passed_over[each]]
-        return self._latest(verdicts, moment) if verdicts and self._is_verdict[found] else found
+        own = [each for each in self._tape.messages.from_call(row) if not self._passed_over[each]]
+        return self._with_own_verdict(self._whole.at(moment).typical_call(moment, luck), own, moment)
 
     def is_down(self, moment: int) -> bool:
         return self._whole.at(moment).is_outage
@@ -77,12 +75,11 @@ class Hindsight:
         """Outside outages, a message's own calls say the most about it."""
         tape, starts = self._tape, self._starts
         calm = [row for row in own if not history.at(starts[row]).is_outage]
-        verdicts = [row for row in calm if self._is_verdict[row]]
         if twin is not None and history.at(starts[twin]) is stretch:
             row = twin  # the same luck on the same attempt
         elif (
-            not verdicts
-            and calm
+            calm
+            and not any(self._is_verdict[row] for row in calm)
             and tape.codes[calm[-1]] != HTTPStatus.TOO_MANY_REQUESTS
             and (then := history.at(starts[calm[-1]])).dooms(len(own))
             and (then is stretch or len(calm) == len(own))
@@ -90,6 +87,11 @@ class Hindsight:
             return calm[-1]
         else:
             row = stretch.typical_call(moment, luck)
+        return self._with_own_verdict(row, calm, moment)
+
+    def _with_own_verdict(self, row: int, own: list[int], moment: int) -> int:
+        """Where the service would give a verdict, a message gets the one that it was given itself."""
+        verdicts = [each for each in own if self._is_verdict[each]]
         return self._latest(verdicts, moment) if verdicts and self._is_verdict[row] else row
 
     def _among_few(self, own: list[int], moment: int) -> int:

@@ -55,19 +55,9 @@ def _agreement(foreseen: NDArray[np.bool_], refused: NDArray[np.bool_]) -> float
 def _candidates(starts: Ints, refused: NDArray[np.bool_], zero: int) -> Iterator[Limit]:
     """Each is judged on the calls that were really let through, so that one miss leads to no others."""
     admitted, before = starts[~refused], (~refused).cumsum() - ~refused
-    windows = [per for per in _WINDOWS if per <= 2 * (starts[-1] - starts[0]) or per == SECOND]
-    # Windows follow the calendar, or the first request, or a clock of the service's own.
-    beginnings = [-zero, 0, *_sharpest_reopening(starts, refused)]
-    kinds: list[tuple[int, int | None]] = [
-        *dict.fromkeys((per, beginning % per) for beginning in beginnings for per in windows)
-    ]
-    for per, offset in [*kinds, *((per, None) for per in windows)]:
-        opened = starts - per + 1 if offset is None else starts - (starts - offset) % per
+    for per, opened, more in _windows(starts, refused, zero):
         used = before - admitted.searchsorted(opened)
         if limit := int(np.median(used[refused])):
-            more = (
-                {"sliding": True} if offset is None else {"offset": str(Duration(offset))} if offset else {}
-            )
             yield Limit({"limit": limit, "per": str(Duration(per)), **more}, used >= limit)
     for count, unit, size in _rates(starts[refused], before[refused]):
         behind = before - starts * (count / size)
@@ -75,6 +65,19 @@ def _candidates(starts: Ints, refused: NDArray[np.bool_], zero: int) -> Iterator
         burst = max(int(np.ceil(np.median(drawn[refused]))), 1)
         rate = f"{np.format_float_positional(count, trim='-')}/{unit}"
         yield Limit({"rate": rate, "burst": burst}, drawn > burst - 1 + 1e-9)
+
+
+def _windows(
+    starts: Ints, refused: NDArray[np.bool_], zero: int
+) -> Iterator[tuple[int, Ints, dict[str, Any]]]:
+    """Each length, with when the window around each call opened, and the settings that say so."""
+    lengths = [per for per in _WINDOWS if per <= 2 * (starts[-1] - starts[0]) or per == SECOND]
+    # Fixed ones follow the calendar, or the first request, or a clock of the service's own.
+    beginnings = [-zero, 0, *_sharpest_reopening(starts, refused)]
+    for per, offset in dict.fromkeys((per, beginning % per) for beginning in beginnings for per in lengths):
+        yield per, starts - (starts - offset) % per, {"offset": str(Duration(offset))} if offset else {}
+    for per in lengths:
+        yield per, starts - per + 1, {"sliding": True}
 
 
 def _sharpest_reopening(starts: Ints, refused: NDArray[np.bool_]) -> list[int]:
