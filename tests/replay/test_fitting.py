@@ -47,8 +47,10 @@ def test_a_rate_limit_is_found_and_reacts_to_load(record, limit):
     target = {"latency": "50ms", "rate_limit": limit, "outages": [{"from": "10m", "for": "3m"}]}
     run, har = record({"poisson": "1/s", "for": "40m"}, target, actions={200: "success", 429: RETRY})
     fitted = flowrig.fit(har)
-    found = fitted.scenario.to_dict()["targets"]["service"]["rate_limit"]
-    assert {key: value for key, value in found.items() if key != "offset"} == limit
+    if list(limit) == ["limit", "per"]:  # its windows follow the run's start, and the fit's is the first call
+        late = Duration.parse(run.attempts["sent"][0] - run.start)
+        limit = limit | {"offset": str(Duration(-late % Duration.parse(limit["per"])))}
+    assert fitted.scenario.to_dict()["targets"]["service"]["rate_limit"] == limit
     assert len(target_of(fitted).outages) == 1
     assert fitted.result.summary["calls"] == pytest.approx(run.summary["calls"], rel=0.03)
     calmer = flowrig.run(fitted.scenario.replace({"arrivals": {"every": "2s", "for": "5m"}}))
