@@ -229,3 +229,4 @@ def test_a_columns_other_values_tell_its_decimal_mark(read, column, cells, secon
 @pytest.mark.parametrize("spelling", ["5,03E+02", "Error 503", "\uff15\uff10\uff13"])
 def test_other_spellings_of_a_status(read, spelling):
     assert read(f"time;status\n2027-03-13;2.00E+02\n2027-03-14;{spelling}")["status"].tolist() == [200, 503]
+    assert read(f"time;status\n2027-03-14;{spelling}")["status"].tolist() == [503]

@@ -16,7 +16,6 @@ _REQUEST_LINE = r"^(?P<method>[A-Za-z-]{3,20}) (?P<url>.*)$"
 _CLOSED_BY_CLIENT = 499  # nginx
 _CLOSED_BY_SERVER = 444  # nginx
 _STATUS_SPELLINGS = {
-    "(?i)^(?:ok|success)$": "200",
     r"^([1-5])[.,](\d\d)0*[eE]\+?0*2$": r"\1\2",  # a spreadsheet's 5.03E+02
     r"^[A-Za-z]+[ :=]+(\d{3})$": r"\1",  # Error 503
 }
@@ -72,11 +71,17 @@ def _request(fields: dict[str, pa.Array], nothing: pa.Array) -> tuple[pa.Array, 
     return pc.utf8_upper(method), url
 
 
+def plain_statuses(cells: pa.Array) -> pa.Array:
+    """With each code that is spelled another way as its three digits."""
+    cells = pc.utf8_normalize(cells, "NFKC")
+    for spelling, plain in _STATUS_SPELLINGS.items():
+        cells = pc.replace_substring_regex(cells, spelling, plain)
+    return cells
+
+
 def _answer(status: pa.Array, error: pa.Array) -> dict[str, pa.Array]:
     encoded = status.dictionary_encode()
-    spellings = pc.utf8_normalize(encoded.dictionary, "NFKC")
-    for spelling, plain in _STATUS_SPELLINGS.items():
-        spellings = pc.replace_substring_regex(spellings, spelling, plain)
+    spellings = pc.replace_substring_regex(plain_statuses(encoded.dictionary), "(?i)^(?:ok|success)$", "200")
     digits = text.extract(spellings, r"^(?:HTTP\S* )?(?P<code>[1-5]\d\d)(?:[.,]0*| \D.*)?$")["code"]
     code = digits.cast(pa.int64()).take(encoded.indices)
     closed = pc.is_in(code, pa.array([_CLOSED_BY_CLIENT, _CLOSED_BY_SERVER]))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from flowrig.errors import TrafficError, quote, suggest
 from flowrig.traffic import names, text, times
 from flowrig.traffic.batch import Batch
+from flowrig.traffic.calls import plain_statuses
 from flowrig.traffic.options import Options
 
 Fail = Callable[[str], TrafficError]
@@ -19,7 +20,7 @@ Fail = Callable[[str], TrafficError]
 ROWS_SAMPLED = 200
 _MOST_CANDIDATES_SHOWN = 20
 _ANSWER = (
-    r"(?i)^(?:[1-5]\d\d\b|[1-5][.,]\d\d0*E\+?0*2$|0+$|-1$|Non HTTP|ERR_|net::|ECONN|time.?out|connect.?error)"
+    r"(?i)^(?:[1-5]\d\d\b|0+$|-1$|Non HTTP|ERR_|net::|ECONN|time.?out|connect.?error)"
     r"|Exception$|\BError$"
 )
 _LOGGED_TEXT = re.compile(r"[=\"]|://|\d\.\d+\.\d|\d:\d\d|.{60}")
@@ -105,7 +106,7 @@ def _roles(sample: dict[str, pa.Array], options: Options, fail: Fail) -> dict[st
     free = [name for name in sample if name not in chosen.values()]
     roles = {role: name for role in names.ROLES if (name := names.best(role, free))}
     # `status` may as well hold "shipped", and a process's `duration` is no call's.
-    coded = [name for name in free if text.matches(sample[name], _ANSWER).any()]
+    coded = [name for name in free if text.matches(plain_statuses(sample[name]), _ANSWER).any()]
     roles.pop("status", None)
     if status := names.best("status", coded):
         roles["status"] = status
