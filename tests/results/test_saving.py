@@ -65,6 +65,7 @@ def test_csv_keeps_names_as_text_and_no_secret_is_saved(simulate, tmp_path, monk
 
 def test_a_key_that_was_written_out_is_not_saved(simulate, tmp_path):
     request = "headers: {X-Api-Key: hunter2, Idempotency-Key: 'k{{token}}'}, query: {password: hunter2, v: 2}"
+    request += ", content_headers: {Authorization: hunter2}"
     simulate(f"steps: {{send: {{type: endpoint, target: erp, {request}}}}}\ntargets: {{erp: }}").save(
         tmp_path
     )

@@ -21,7 +21,13 @@ _SHORTEST_KEY: Final = 16  # so that code=NL is not taken for one
 def written_keys(request: Request) -> dict[tuple[str, str], str]:
     """Each by its setting and its name."""
     in_url = dict(parse_qsl((request.url or "").partition("#")[0].partition("?")[2]))
-    settings = {"url": in_url, "headers": request.headers, "query": request.query, "form": request.form or {}}
+    settings = {
+        "url": in_url,
+        "headers": request.headers,
+        "content_headers": request.content_headers,
+        "query": request.query,
+        "form": request.form or {},
+    }
     return {
         (setting, name): value
         for setting, values in settings.items()
