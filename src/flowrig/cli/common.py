@@ -48,7 +48,7 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
 
 def parse_table(written: str | None) -> Any:
     """Rows in YAML, with or without their braces; or a file of such rows; or a sheet."""
-    from flowrig.scenario.document import read_file
+    from flowrig.scenario.document import read_file, read_yaml
 
     if written is None:
         return None
@@ -56,9 +56,7 @@ def parse_table(written: str | None) -> Any:
         rows = read_file(Path(written)).checked()
         return rows.get("actions", rows) if isinstance(rows, dict) else rows or {}
     has_bare_rows = ": " in written and "\n" not in written and not written.lstrip().startswith("{")
-    return (
-        parse_changes([f"actions={{{written}}}" if has_bare_rows else f"actions={written}"])["actions"] or {}
-    )
+    return read_yaml(f"{{{written}}}" if has_bare_rows else written, "--actions").checked() or {}
 
 
 def load_changed(file: Path, changes: list[str] | None) -> "Scenario":
