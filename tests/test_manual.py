@@ -2,7 +2,8 @@
 
 On each page, in a fresh folder with a copy of `scenarios/`: a block with `title="name"` is written to
 that file, `python` blocks run in one namespace, and each `$` line of a `console` block is run and must
-print the lines shown below it.
+print the lines shown below it. A `sh` block needs a server or an installation, so each has a test of its
+own, with a server on loopback in place of the address that it shows.
 """
 
 import os
@@ -14,6 +15,7 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -47,19 +49,91 @@ def check_session(session):
             assert piece.strip() in done.stdout, f"$ {command}\n{done.stdout}"
 
 
+def write_file(title, text):
+    Path(title).parent.mkdir(parents=True, exist_ok=True)
+    Path(title).write_text(text, encoding="utf-8")
+
+
 @each_page
 def test_examples_run(page, workspace):
     namespace = {"__name__": "manual"}
     for language, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
         if title:
-            (workspace / title).parent.mkdir(parents=True, exist_ok=True)
-            (workspace / title).write_text(text, encoding="utf-8")
+            write_file(title, text)
             if language == "yaml" and re.search(r"^steps:", text, re.MULTILINE) and "slips" not in title:
                 flowrig.load(title)
         elif language == "python":
             exec(compile(text, page.name, "exec"), namespace)
         elif language == "console":
             check_session(text)
+
+
+def shell_example(page, marker):
+    """The `sh` block that holds `marker`, less its installation, after writing the files above it."""
+    for language, title, text in BLOCK.findall((ROOT / page).read_text(encoding="utf-8")):
+        if title:
+            write_file(title, text)
+        elif language == "sh" and marker in text:
+            return re.sub(r"(?m)^.*pip install .*?(&& |\n)", "", text).replace(".venv/bin/", "")
+    pytest.fail(f"{page} has no example with {marker}")
+
+
+def aimed(script, shown, address):
+    assert shown in script
+    return script.replace(shown, address)
+
+
+def shell(script):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "no_proxy": "*"}
+    return subprocess.Popen(["bash", "-ec", script], stdout=subprocess.PIPE, text=True, env=environment)
+
+
+def printed_by(script):
+    with shell(script) as running:
+        printed = running.stdout.read()
+    assert running.returncode == 0, printed
+    return printed
+
+
+def test_the_first_command(workspace):
+    assert "completed" in printed_by(shell_example("README.md", "flowrig run"))
+
+
+def test_the_sweep_on_dask(workspace, dask_client):
+    script = shell_example("docs/experiments.md", "--dask")
+    printed = printed_by(aimed(script, "tcp://scheduler:8786", dask_client.scheduler.address))
+    assert re.search("job_queue.every.*1m.*2m.*5m", printed, re.DOTALL)
+
+
+def test_the_live_run(workspace, serve):
+    script = shell_example("docs/http-targets.md", "--live")
+    os.environ["ERP_KEY"] = "synthetic"
+    printed_by(aimed(script, "https://staging.erp.example", serve().url))
+    assert flowrig.read_result("staging").summary["completed"] == 3
+
+
+@pytest.mark.skipif(not shutil.which("curl") and not os.environ.get("CI"), reason="curl is not installed")
+def test_the_server_and_its_callers(workspace):
+    with shell(f"exec {shell_example('docs/stand-in.md', 'flowrig serve').strip()} --port 0") as server:
+        try:
+            url = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+            printed_by(aimed(shell_example("docs/stand-in.md", "curl"), "http://127.0.0.1:8000", url))
+        finally:
+            server.terminate()
+            server.communicate(timeout=30)
+    assert flowrig.read_result("results").summary["completed"] == 1
+
+
+def test_the_restart_from_a_sheet(workspace):
+    script = shell_example("docs/stand-in.md", "flowrig restart")
+    stand_in = flowrig.StandIn("orders.yaml", auth=("ops", "..."))
+    stand_in.advance("1h")  # into the outage
+    pd.DataFrame({"id": [stand_in.start()]}).to_excel("errored.xlsx", index=False)
+    stand_in.advance("10m")
+    with stand_in.serve(speed=1000) as url:
+        printed_by(aimed(script, "https://claims.example", url))
+    assert pd.read_csv("report.csv")["outcome"].tolist() == ["succeeded"]
 
 
 @each_page

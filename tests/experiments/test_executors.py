@@ -121,35 +121,22 @@ print(rows.attrs["interrupted"], 0 < len(rows) < 2000, rows["error"].isna().all(
     assert done.stdout == "started once\nTrue True True\n"
 
 
-@pytest.fixture(scope="module")
-def client():
-    distributed = pytest.importorskip("distributed")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "silence_logs": 60}
-    with (
-        distributed.LocalCluster(
-            n_workers=2, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **options
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as connected,
-    ):
-        yield connected
-
-
 def test_a_malformed_dask_address_is_bad_input(scenario):
     pytest.importorskip("distributed")
     with pytest.raises(flowrig.InputError, match="write it like tcp://"):
         swept(scenario, dask="foo://")
 
 
-def test_on_dask_from_the_command_line(cli, client, scenario, tmp_path):
+def test_on_dask_from_the_command_line(cli, dask_client, scenario, tmp_path):
     words = ["sweep", scenario, "--vary", "job_queue.every=1m,5m", "--runs", 2, "--out"]
     cli(*words, tmp_path / "here.csv")
-    cli(*words, tmp_path / "there.csv", "--dask", client.scheduler.address)
+    cli(*words, tmp_path / "there.csv", "--dask", dask_client.scheduler.address)
     assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
 
 
-def test_on_dask_without_the_files_and_with_a_worker_killed_midway(client, scenario, monkeypatch):
+def test_on_dask_without_the_files_and_with_a_worker_killed_midway(dask_client, scenario, monkeypatch):
     serial = swept(scenario, runs=25, workers=1)
-    workers, collect = client.run(os.getpid), parallel.Workload._collect
+    workers, collect = dask_client.run(os.getpid), parallel.Workload._collect
 
     def collect_and_kill(self, *arguments):
         collect(self, *arguments)
@@ -158,8 +145,8 @@ def test_on_dask_without_the_files_and_with_a_worker_killed_midway(client, scena
             os.kill(min(workers.values()), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     monkeypatch.setattr(parallel.Workload, "_collect", collect_and_kill)
-    pd.testing.assert_frame_equal(swept(scenario, runs=25, dask=client), serial, check_exact=True)
+    pd.testing.assert_frame_equal(swept(scenario, runs=25, dask=dask_client), serial, check_exact=True)
     give_up = time.monotonic() + 30
-    while workers.keys() <= client.nthreads().keys():
+    while workers.keys() <= dask_client.nthreads().keys():
         assert time.monotonic() < give_up, "the scheduler never lost the worker"
         time.sleep(0.05)
