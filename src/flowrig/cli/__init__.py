@@ -18,13 +18,24 @@ from flowrig.cli import (
     serving,
 )
 from flowrig.cli.console import echo, escape_unencodable_output
+from flowrig.cli.help import Command, Program
 from flowrig.cli.signals import interruptible
 from flowrig.core.errors import FlowrigError
 from flowrig.version import __version__
 
 app = typer.Typer(
-    help="Simulate and test HTTP workflow integrations: what is lost, what is late, and what is done twice.",
-    epilog="Exit status: 0 fine, 1 an expectation failed, 2 bad input, 130 interrupted.",
+    cls=Program,
+    help=(
+        "Simulate and test HTTP workflow integrations: what is lost, what is late, and what is done twice."
+        "\n\nA scenario is a YAML file that describes the work that arrives, the retry rules, and the services "
+        "that are called. Each piece of work, such as an order, is a token. Start with flowrig init."
+    ),
+    epilog=(
+        "flowrig COMMAND --help describes a command."
+        "\n\nExit status: 0 fine, 1 an expectation failed, 2 bad input, 130 interrupted."
+    ),
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, and so perhaps a secret
@@ -41,6 +52,8 @@ for _module in (
     restarting,
     authoring,
 ):
+    for _command in _module.commands.registered_commands:
+        _command.cls = Command
     app.add_typer(_module.commands)
 
 

@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 @commands.command()
 def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("scenario.yaml")) -> None:
-    """Write a commented starter scenario that runs."""
+    """Write a commented scenario file to start from."""
     starter = Path(__file__).with_name("starter.yaml").read_bytes()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)

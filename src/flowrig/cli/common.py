@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 INTERRUPTED: Final = 130
 
-ScenarioArgument = Annotated[
-    Path, typer.Argument(metavar="SCENARIO", help="A scenario file.", show_default=False)
+ScenarioArgument = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario file.")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", help="Use other random draws than the scenario's own seed gives.")
 ]
-Seed = Annotated[int | None, typer.Option(help="In place of the scenario's own seed.", show_default=False)]
 Changes = Annotated[
     list[str] | None,
     typer.Option(

@@ -49,7 +49,7 @@ def run(
     max_duration: MaxDuration = caps.MAX_DURATION,
     keep_responses: KeepResponses = False,
 ) -> None:
-    """Run a scenario once and print its summary."""
+    """Run a scenario once, and say what was lost, late or done twice."""
     from flowrig import runner
     from flowrig.scenario.inputs import input_files
 
