@@ -27,8 +27,8 @@ app = typer.Typer(
     cls=Program,
     help=(
         "Simulate and test HTTP workflow integrations: what is lost, what is late, and what is done twice."
-        "\n\nA scenario is a YAML file that describes the work that arrives, the retry rules, and the services "
-        "that are called. Each piece of work, such as an order, is a token. Start with flowrig init."
+        "\n\nA scenario is a YAML file that describes the work that arrives, the retry rules, and the "
+        "services that are called. Each piece of work, such as an order, is a token. Start with flowrig init."
     ),
     epilog=(
         "flowrig COMMAND --help describes a command."
