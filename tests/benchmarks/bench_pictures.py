@@ -48,7 +48,7 @@ def main():
     result = flowrig.run(with_tokens(1_000_000))
     print("From a result to a PNG, 1,000,000 tokens, building its tables too (the bar is 2 s)")
     for name in (*PLOTS, "overview"):
-        result._contents._tables.clear()
+        result.contents._tables.clear()
         began = time.perf_counter()
         if name == "overview":
             overview_picture(result)

@@ -249,3 +249,20 @@ def test_without_needs_times_and_another_answer(log, simulate, recorded, message
     log([(0, "/a", 429), (1, "/a", 200)])
     with pytest.raises(flowrig.ScenarioError, match=message):
         recorded_target(simulate, "{at: [0s]}", f"{{file: log.csv, {recorded}}}")
+
+
+def test_a_message_that_fails_again_after_each_restart_counts_once_in_a_note(log):
+    rows = [(second, f"/orders/{second + 100}", 422 if second < 3 else 201) for second in range(8)]
+    step = {"type": "endpoint", "target": "erp", "actions": {"200-299": "success"}}
+    scenario = {"arrivals": {"at": ["0s"]}, "steps": {"send": step}, "targets": {"erp": {}}}
+    result = flowrig.replay(log(rows), scenario=scenario | {"restart": {"every": "1h", "max_restarts": 2}})
+    assert result.summary["calls"] == 5 + 3 * 3
+    assert "The table has no row for 422, which put 3 messages in error." in result.notes
+
+
+@pytest.mark.parametrize(("methods", "duplicates"), [(["GET", "HEAD"], 0), (["GET", "GET", "PATCH"], 1)])
+def test_a_repeated_read_is_no_duplicate_in_a_recording_of_reads(tmp_path, methods, duplicates):
+    rows = [f"{at},{method},/orders/{at},200" for at, method in enumerate(methods)]
+    rows.insert(-1, f"{len(methods) - 1.5},{methods[-1]},/orders/{len(methods) - 1},504")
+    (tmp_path / "log.csv").write_text("\n".join(["time_s,method,url,status", *rows]))
+    assert flowrig.replay(tmp_path / "log.csv").summary["duplicates"] == duplicates

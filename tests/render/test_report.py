@@ -142,7 +142,7 @@ def test_a_page_says_where_its_answers_came_from(report):
     assert "What happened (recorded)" in recorded
     assert "1 errored at send, at 09:00:05: it got 503." in recorded
     assert "job_queue" not in recorded  # the log says nothing of one
-    assert "replayed at 2 times its traffic" in replay_report(flowrig.replay("calls.csv", scale=2).runs)
+    assert "replayed at 2 times its traffic" in replay_report(flowrig.replay("calls.csv", scale=2))
 
 
 def test_a_what_if_opens_with_its_range_and_shows_its_back_test(report):

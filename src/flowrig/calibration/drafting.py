@@ -10,7 +10,7 @@ import numpy as np
 
 from flowrig.calibration.findings import findings
 from flowrig.calibration.models import Calibration
-from flowrig.calibration.plans import STEP, TARGET, Planner
+from flowrig.calibration.plans import STEP, TARGET, Planner, method_of
 from flowrig.core.arrays import Ints
 from flowrig.core.text import counted
 from flowrig.core.units import HOUR, MINUTE, SECOND, Duration, humanize, local_moment
@@ -18,7 +18,6 @@ from flowrig.rules.codes import Code
 from flowrig.rules.retry import ActionTable
 from flowrig.scenario.writing import to_document, to_flow
 
-_METHODS: Final = ("GET", "POST", "PUT", "DELETE")
 _WIDTH: Final = 108
 _MOST_LISTED: Final = 12
 _REMARKS: Final = {
@@ -79,8 +78,8 @@ def _step(calibration: Calibration) -> Iterator[str]:
     trace, client = calibration.loaded.trace, calibration.client
     yield "type: endpoint"
     yield f"target: {TARGET}"
-    if len(methods := trace.calls["method"].mode()) and methods[0] in _METHODS:
-        yield f"method: {methods[0]}"
+    if trace.methods:
+        yield f"method: {method_of(trace)}"
     yield f"timeout: {client['timeout']}"
     yield "actions: # what the recorded client did"
     step = Planner(calibration.loaded).what_if(calibration.fitted, client).endpoint(STEP)

@@ -9,14 +9,18 @@ from flowrig.calibration.inference.retry_policy import SUCCESSES, patient_timeou
 from flowrig.calibration.loading import Loaded
 from flowrig.core.errors import Problem, ScenarioError
 from flowrig.core.units import DAY, Duration, epoch_micros
+from flowrig.results.replay import RecordingFacts
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.routes import END
 from flowrig.scenario.writing import to_document
+from flowrig.traffic.trace import Trace
+from flowrig.wire.request_identity import SAFE_METHODS
 
 STEP: Final = "send"
 TARGET: Final = "service"
 
 _SAME_TIME: Final = 30 * DAY
+_WRITES: Final = ("POST", "PUT", "PATCH", "DELETE")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,14 @@ class Planner:
     loaded: Loaded
     speed: float = 1
     scale: float = 1
+
+    def facts(self, *, fold: bool) -> RecordingFacts:
+        """Return what a replay keeps of the recording."""
+        name, trace = self.loaded.name, self.loaded.trace
+        if trace.is_all_inbound:
+            return RecordingFacts(name, 0, 0, {}, False, self.speed, self.scale)
+        messages = len(trace.messages.first_calls) if trace.tells_messages else None
+        return RecordingFacts(name, len(trace), messages, trace.methods, fold, self.speed, self.scale)
 
     def as_recorded(self, *, fold: bool, with_callbacks: bool = True) -> Scenario:
         """Return the scenario in which every call goes as it did."""
@@ -106,7 +118,13 @@ class Planner:
     def _one_step(
         self, source: dict[str, Any], client: Mapping[str, Any], target: Mapping[str, Any]
     ) -> dict[str, Any]:
-        step = {"type": "endpoint", "target": TARGET, "follow_redirects": False, **client}
+        step = {
+            "type": "endpoint",
+            "target": TARGET,
+            "method": method_of(self.loaded.trace),
+            "follow_redirects": False,
+            **client,
+        }
         return self.loaded.heading() | {
             "arrivals": source,
             "steps": {STEP: step},
@@ -163,6 +181,16 @@ class Planner:
         """Return the scenario's receive steps that the recording has requests to."""
         called = {(request.app, request.node) for request in self.loaded.trace.requests}
         return [name for name, node in base.nodes.items() if (base.app, node) in called]
+
+
+def method_of(trace: Trace) -> str:
+    """Return the method of the one step that stands for all the recorded calls.
+
+    A repeated GET is no duplicate, so that is the method only if the recording holds nothing but reads.
+    """
+    if trace.methods and trace.methods.keys() <= SAFE_METHODS:
+        return "GET"
+    return next((each for each in trace.methods if each in _WRITES), "POST")
 
 
 def chosen_step(base: Scenario, step: str | None) -> str:

@@ -106,9 +106,10 @@ def on_callbacks(trace: Trace, records: Records, *, is_received: bool) -> Iterat
 def on_what_if(trace: Trace, records: Records, step: str, speed: float) -> Iterator[str]:
     """Tell of answers that the table has no row for, and of retries at times that the log does not cover."""
     calls = records.attempts[records.attempts["step"] == records.steps.index(step)]
-    if len(unmatched := calls["code"][calls["decision"] == NO_ROW]):
-        codes = ", ".join(str(Code(code)) for code in np.unique(unmatched))
-        yield f"The table has no row for {codes}, which put {counted(len(unmatched), 'message')} in error."
+    if len(unmatched := calls[calls["decision"] == NO_ROW]):
+        codes = ", ".join(str(Code(code)) for code in np.unique(unmatched["code"]))
+        messages = counted(len(np.unique(unmatched["token"])), "message")
+        yield f"The table has no row for {codes}, which put {messages} in error."
     retries = np.sort(calls["sent"][calls["attempt"] > 1]) * speed
     if not trace.is_timed or not len(retries):
         return

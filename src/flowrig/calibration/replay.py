@@ -1,6 +1,6 @@
 """Replaying a recording: as it was, or as it would have gone with other settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Final
 
@@ -11,14 +11,16 @@ from flowrig.calibration.loading import Loaded, RecordingLike, TableLike
 from flowrig.calibration.models import calibrate
 from flowrig.calibration.plans import STEP, TARGET, Model, Planner, chosen_step
 from flowrig.calibration.progress import ProgressMeter, metered
-from flowrig.calibration.side_by_side import Replay
 from flowrig.calibration.transcript import transcribe
-from flowrig.calibration.what_if import predict
+from flowrig.calibration.what_if import Run, predict
 from flowrig.clients.functions import Clients, ClientsLike, with_clients
 from flowrig.core.errors import Problem, ScenarioError
 from flowrig.engine.simulation import Progress, simulate
+from flowrig.results.replay import Replay
 from flowrig.results.result import Result
 from flowrig.scenario.model import Scenario, ScenarioLike, load
+from flowrig.scenario.steps import EndpointStep
+from flowrig.scenario.writing import to_document, to_flow
 
 if TYPE_CHECKING:
     from flowrig.wire.outbound.live import Live
@@ -48,7 +50,7 @@ def replay(
     on_progress: Progress | None = None,
     **reading: Any,
 ) -> Replay:
-    """Reproduce a recording call for call or, given a policy, `clients` or `scenario`, ask what if.
+    """Tell what happened in a recording or, given a policy, `clients` or `scenario`, ask what if.
 
     A what-if runs on the models of the service that pass a back-test. Its `summary` is a typical run of the
     best, and its `ranges` hold each figure's lowest and highest value over all of them.
@@ -109,13 +111,14 @@ def replay(
         name: value for name, value in {"actions": actions, "timeout": timeout}.items() if value is not None
     }
     if base and loaded.trace.is_all_inbound and planner.tasks_called(base) and not (step or changes):
-        return _callbacks_alone(planner, planner.as_callbacks(base).with_seed(seed), on_progress)
+        return _callbacks_alone(planner, base, seed, on_progress)
     step = chosen_step(base, step) if base else STEP
     if changes or base or window is not None:
         fold = bool(changes or base) or fold is not False
     if live is not None:
         plan = _live_plan(planner, base, step, changes, fold=fold, send_writes=send_writes)
-        return _live(planner, plan.with_seed(seed), step, live, send_writes, on_progress)
+        tried = _tried(planner, base, plan.endpoint(step), changes)
+        return _live(planner, plan.with_seed(seed), step, live, tried, send_writes, on_progress)
     is_question = bool(changes or base or known or clients)
     # More load, or less, changes the answers if the load caused any of them.
     if is_question or ((speed != 1 or scale != 1) and fold is not False and not loaded.trace.is_all_inbound):
@@ -126,7 +129,7 @@ def replay(
     fold = loaded.trace.tells_messages if fold is None else fold
     recorded = _as_recorded(planner, fold=fold, with_callbacks=True)
     recorded.notes += (*remarks.on_inbound(loaded.trace), *remarks.on_duplicates(recorded))
-    return Replay(recorded, None, _folded(recorded, loaded))
+    return Replay(recorded, "recorded", planner.facts(fold=fold))
 
 
 def _checked_clients(given: ClientsLike | None, base: Scenario | None, *, has_policy: bool) -> Clients | None:
@@ -183,17 +186,54 @@ def _what_if(
     result = Result.of_run(best.scenario.with_clients(None), best.records, notes)
     result.clients = clients.names if clients else {}
     result.notes += tuple(remarks.on_duplicates(recorded))
-    rivals = [Result.of_run(run.scenario, run.records) for run in others] if best.scenario.expect else []
     return Replay(
-        result, recorded, _folded(recorded, loaded), ranges=ranges, calibration=calibration, rivals=rivals
+        result,
+        "what if",
+        planner.facts(fold=True),
+        recorded=recorded,
+        tried=_tried(planner, base, best.scenario.endpoint(step), changes, result.clients),
+        ranges=ranges,
+        backtest=calibration.backtest_table() if trace.is_timed else None,
+        failed_elsewhere=_failed_expectations(others),
     )
 
 
-def _callbacks_alone(planner: Planner, plan: Scenario, progress: Progress | None) -> Replay:
+def _failed_expectations(runs: Sequence[Run]) -> dict[str, float]:
+    """Return each line under `expect` that fails in any of these runs, with its figure in the first such."""
+    results = [Result.of_run(run.scenario, run.records) for run in reversed(runs) if run.scenario.expect]
+    return {str(each.expectation): each.value for result in results for each in result.verdicts if not each}
+
+
+def _tried(
+    planner: Planner,
+    base: Scenario | None,
+    step: EndpointStep | None = None,
+    changes: Iterable[str] = (),
+    clients: Mapping[str, str] | None = None,
+) -> dict[str, str]:
+    """Return the options that differ from the recording, as text. `changes` names settings of the step."""
+    settings, known = to_document(step, short=True) if step else {}, planner.loaded.known_settings
+    tried = {
+        "scenario": base and base.name,
+        **{name: to_flow(settings[name]) for name in changes},
+        "clients": clients and ", ".join(clients.values()),
+        "known": known and to_flow(known),
+        "speed": planner.speed != 1 and f"{planner.speed:g}",
+        "scale": planner.scale != 1 and f"{planner.scale:g}",
+    }
+    return {name: text for name, text in tried.items() if isinstance(text, str)}
+
+
+def _callbacks_alone(planner: Planner, base: Scenario, seed: int | None, progress: Progress | None) -> Replay:
+    plan = planner.as_callbacks(base).with_seed(seed)
     records = simulate(plan, progress=progress)
     notes = remarks.on_callbacks(planner.loaded.trace, records, is_received=True)
     return Replay(
-        Result.of_run(plan, records, tuple(notes)), _as_recorded(planner, fold=True, with_callbacks=True), 0
+        Result.of_run(plan, records, tuple(notes)),
+        "what if",
+        planner.facts(fold=False),
+        recorded=_as_recorded(planner, fold=True, with_callbacks=True),
+        tried=_tried(planner, base),
     )
 
 
@@ -220,14 +260,21 @@ def _live_plan(
 
 
 def _live(
-    planner: Planner, plan: Scenario, step: str, live: "Live", send_writes: bool, progress: Progress | None
+    planner: Planner,
+    plan: Scenario,
+    step: str,
+    live: "Live",
+    tried: dict[str, str],
+    send_writes: bool,
+    progress: Progress | None,
 ) -> Replay:
     from flowrig.calibration.sending import send  # brings in httpx
 
-    recorded = _as_recorded(planner, fold=plan.arrivals[0].fold is not None, with_callbacks=False)
+    fold = plan.arrivals[0].fold is not None
+    recorded = _as_recorded(planner, fold=fold, with_callbacks=False)
     result = send(plan, step, planner.loaded.trace, live, send_writes=send_writes, progress=progress)
     result.notes = (*recorded.notes, *result.notes)
-    return Replay(result, recorded, _folded(recorded, planner.loaded), "live")
+    return Replay(result, "live", planner.facts(fold=fold), recorded=recorded, tried=tried)
 
 
 def _as_recorded(planner: Planner, *, fold: bool, with_callbacks: bool) -> Result:
@@ -237,12 +284,6 @@ def _as_recorded(planner: Planner, *, fold: bool, with_callbacks: bool) -> Resul
     scenario = planner.as_recorded(fold=fold, with_callbacks=with_callbacks)
     notes = (*remarks.on_gaps(trace), *(remarks.on_folding if fold else remarks.on_retries)(trace))
     return Result.of_run(scenario, transcribe(scenario, trace), notes if scenario.arrivals else ())
-
-
-def _folded(recorded: Result, loaded: Loaded) -> int:
-    return (
-        loaded.trace.folded.folded if any(each.fold is not None for each in recorded.scenario.arrivals) else 0
-    )
 
 
 def _listens(scenario: Scenario) -> bool:

@@ -18,8 +18,8 @@ from flowrig.wire.outbound.escaping import for_header
 from flowrig.wire.outbound.live import Live
 from flowrig.wire.outbound.masking import SecretStore
 from flowrig.wire.outbound.requests import StepRequests
+from flowrig.wire.request_identity import SAFE_METHODS
 
-_READS: Final = ("GET", "HEAD", "OPTIONS")
 _ORIGIN: Final = re.compile(r"^(?:[A-Za-z][\w+.-]*:)?//[^/?#]*")
 
 
@@ -32,7 +32,7 @@ def send(
         raise _refusal(
             trace, f"no method or URL is recorded for {counted(unknown, 'call')}; filter those out"
         )
-    if not send_writes and len(writes := calls["method"][~calls["method"].isin(_READS)]):
+    if not send_writes and len(writes := calls["method"][~calls["method"].isin(SAFE_METHODS)]):
         raise _refusal(
             trace,
             f"it holds {counted(len(writes), 'write')} ({', '.join(writes.unique()[:5])}); "

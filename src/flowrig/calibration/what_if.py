@@ -8,11 +8,9 @@ from flowrig.calibration.models import Calibration
 from flowrig.calibration.progress import ProgressMeter
 from flowrig.engine.records import Records
 from flowrig.engine.simulation import simulate
+from flowrig.results.replay import FigureRanges
 from flowrig.results.summary import Summary, summarize
 from flowrig.scenario.model import Scenario
-
-FigureRanges = dict[str, tuple[float, float]]
-"""Each figure's lowest and highest value. Both are NaN for a figure that no run has."""
 
 _SEEDS_OF_THE_BEST: Final = 21
 _SEEDS_OF_A_RIVAL: Final = 5
@@ -46,7 +44,7 @@ def predict(calibration: Calibration, scenarios: Sequence[Scenario], meter: Prog
     by_model = [_runs(scenario, count, meter) for scenario, count in zip(scenarios, seeds, strict=True)]
     summaries = [run.summary for runs in by_model for run in runs]
     meter.finish()
-    return Prediction([_typical(runs) for runs in by_model], ranges_of(summaries), len(summaries))
+    return Prediction([_typical(runs) for runs in by_model], _ranges_of(summaries), len(summaries))
 
 
 def _runs(scenario: Scenario, count: int, meter: ProgressMeter) -> list[Run]:
@@ -72,7 +70,7 @@ def _simulate(scenario: Scenario) -> Records:
     return simulate_clients(scenario)
 
 
-def ranges_of(summaries: Sequence[Summary]) -> FigureRanges:
+def _ranges_of(summaries: Sequence[Summary]) -> FigureRanges:
     """Return each figure's lowest and highest value among the runs that have it."""
     values = {name: [each[name] for each in summaries if not math.isnan(each[name])] for name in summaries[0]}
     return {name: (min(each, default=math.nan), max(each, default=math.nan)) for name, each in values.items()}

@@ -137,7 +137,7 @@ def replay(
     max_per_second: MaxPerSecond = caps.MAX_PER_SECOND,
     max_duration: MaxDuration = caps.MAX_DURATION,
 ) -> None:
-    """Replay a recording call for call, or see what another action table would have done."""
+    """Tell what happened in a recording, or what other retry settings would have done."""
     from flowrig.calibration import replay as replaying
 
     output = Output(out, csv, har, as_json, explain or [])
@@ -181,7 +181,7 @@ def replay(
     if report:
         from flowrig.render.report import replay_report
 
-        REPORT.write(report, [replay_report(result.runs)])
+        REPORT.write(report, [replay_report(result)])
     output.give(result)
     if report:
         echo(f"Saved to {report}", err=as_json)

@@ -120,10 +120,12 @@ def _loaded(file: Path, changes: list[str] | None, page: Path) -> "Scenario":
 
 
 def _of_saved(folder: Path) -> str:
-    from flowrig.render.report import run_report
+    from flowrig.render.report import replay_report, run_report
+    from flowrig.results.replay import Replay
     from flowrig.results.result import read_result
 
-    return run_report(read_result(folder))
+    result = read_result(folder)
+    return replay_report(result) if isinstance(result, Replay) else run_report(result)
 
 
 def _of_run(scenario: "Scenario", seed: int | None, client: list[str] | None) -> str:
@@ -164,4 +166,4 @@ def _of_replay(
     scenario = _loaded(other, changes, page) if other else None
     with plain_warnings():
         result = replay(file, actions=parse_table(actions), scenario=scenario, seed=seed, written_in="shell")
-    return replay_report(result.runs)
+    return replay_report(result)

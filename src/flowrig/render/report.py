@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Final, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Final
 
 from markupsafe import Markup
 
@@ -20,6 +20,7 @@ from flowrig.render.result_html import headline_html, verdicts_html
 from flowrig.render.result_text import applicable_figures, provenance
 from flowrig.render.scenario import scenario_html
 from flowrig.render.tables import listed
+from flowrig.results.replay import Replay
 from flowrig.results.result import Result
 from flowrig.scenario.figures import FIGURES
 from flowrig.scenario.model import Scenario
@@ -27,7 +28,6 @@ from flowrig.version import __version__
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.axes import Axes
 
 _SIGNATURE: Final = Markup('<meta name="generator" content="flowrig">')
 REPORT: Final = OutputKind("report", rf"(?s)<!doctype html>.{{0,2000}}{_SIGNATURE}")
@@ -106,19 +106,9 @@ def comparison_report(before: Result, after: Result, table: "pd.DataFrame", conc
     )
 
 
-@runtime_checkable
-class _WhatIf(Protocol):
-    """The result of a replay with other settings, whose figures are uncertain."""
-
-    ranges: Mapping[str, tuple[float, float]]
-
-    def plot_backtest(self, ax: "Axes") -> "Axes": ...
-
-    def range_in_words(self, figure: str) -> str: ...
-
-
-def replay_report(runs: dict[str, Result]) -> str:
+def replay_report(replay: Replay) -> str:
     """Return the page about a recording, alone or beside a what-if or a live run, each under its label."""
+    runs = replay.runs
     recorded, *others = runs.values()
     if not others:
         lead = " ".join([_recording_words(recorded.scenario), *findings(recorded)])
@@ -155,7 +145,7 @@ def _replay_lead(recorded: Result, other: Result) -> str:
     was = f"In the recording, {shortfall(recorded)}."
     if other.lag_s is not None:
         return f"{was} Sent again to a live server, {shortfall(other)}."
-    if isinstance(other, _WhatIf) and other.range_in_words("completed_rate"):
+    if isinstance(other, Replay) and other.range_in_words("completed_rate"):
         least, most = (other.summary["tokens"] * (1 - rate) for rate in other.ranges["completed_rate"][::-1])
         span = f"from {least:,.0f} to {most:,.0f}"
         return f"{was} Simulated with the other settings, {span} would not. The plots show one typical run."
@@ -164,7 +154,7 @@ def _replay_lead(recorded: Result, other: Result) -> str:
 
 def _uncertainty(recorded: Result, other: Result) -> Iterator[Section]:
     """Yield a what-if's ranges, and how well its model reproduces the recording."""
-    if not isinstance(other, _WhatIf):
+    if not isinstance(other, Replay):
         return
     rows = [
         (name, FIGURES[name].format(recorded.summary[name]), span)

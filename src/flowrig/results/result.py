@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from flowrig.core.errors import ResultError, quote, suggest
 from flowrig.core.units import Duration
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from flowrig.render.plots import Plots
-
-_SAVED_FACTS: Final = ("notes", "lag_s", "stopped", "inconclusive", "clients", "bugs")
 
 
 class Result:
@@ -53,7 +51,7 @@ class Result:
         """The name of the user's own function at each step that had one."""
         self.bugs: tuple[str, ...] = ()
         """The exceptions of those functions that look like mistakes in their code."""
-        self._contents = contents
+        self.contents = contents
 
     @classmethod
     def of_run(
@@ -72,47 +70,47 @@ class Result:
     @property
     def tokens(self) -> "pd.DataFrame":
         """The table with a row for each token: when it arrived and finished, and its outcome."""
-        return self._contents.table("tokens")
+        return self.contents.table("tokens")
 
     @property
     def visits(self) -> "pd.DataFrame":
         """The table with a row for each visit of a token to a step."""
-        return self._contents.table("visits")
+        return self.contents.table("visits")
 
     @property
     def attempts(self) -> "pd.DataFrame":
         """The table with a row for each outbound call: its answer, and what the action table made of it."""
-        return self._contents.table("attempts")
+        return self.contents.table("attempts")
 
     @property
     def callbacks(self) -> "pd.DataFrame":
         """The table with a row for each inbound request to a receive step."""
-        return self._contents.table("callbacks")
+        return self.contents.table("callbacks")
 
     @property
     def batches(self) -> "pd.DataFrame":
         """The table with a row for each restart batch."""
-        return self._contents.table("batches")
+        return self.contents.table("batches")
 
     @property
     def deliveries(self) -> "pd.DataFrame":
         """The table with a row for each delivery: a message's calls from entering or a restart to its end."""
-        return self._contents.table("deliveries")
+        return self.contents.table("deliveries")
 
     @property
     def episodes(self) -> "pd.DataFrame":
         """The table with a row for each outage, each slowdown and each time that a breaker was open."""
-        return self._contents.table("episodes")
+        return self.contents.table("episodes")
 
     @property
     def responses(self) -> "pd.DataFrame":
         """The table of the mocked and live responses that `keep_responses` kept, with secrets masked."""
-        return self._contents.table(RESPONSES)
+        return self.contents.table(RESPONSES)
 
     @property
     def setbacks(self) -> Sequence[Setback]:
         """The tokens that did not complete, or did only after a restart, counted by step and by cause."""
-        return self._contents.setbacks
+        return self.contents.setbacks
 
     @property
     def start(self) -> "pd.Timestamp":
@@ -129,7 +127,7 @@ class Result:
     @property
     def scopes(self) -> list[str]:
         """The names of the sources and steps, each of which has a summary of its own."""
-        return self._contents.scopes
+        return self.contents.scopes
 
     @property
     def summary(self) -> Summary:
@@ -140,7 +138,7 @@ class Result:
         """Return the figures of one source or step, in the units of `summary`. None is the whole run."""
         if scope is not None and scope not in self.scopes:
             raise ResultError(f"there is no source or step {quote(scope)}; {suggest(scope, self.scopes)}")
-        return dict(self._contents.figures(scope))
+        return dict(self.contents.figures(scope))
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -175,8 +173,7 @@ class Result:
         """Write the tables to a folder as Parquet, and as CSV if asked, with the figures and the scenario."""
         from flowrig.results.storage import write_folder
 
-        facts = {name: getattr(self, name) for name in _SAVED_FACTS}
-        write_folder(Path(folder), self.scenario, self._contents, facts, csv=csv)
+        write_folder(Path(folder), self, csv=csv)
 
     def __repr__(self) -> str:
         return describe(self)
@@ -200,10 +197,7 @@ def read_result(folder: str | os.PathLike[str]) -> Result:
     """
     from flowrig.results.storage import read_folder
 
-    scenario, contents = read_folder(Path(folder))
-    result = Result(scenario, contents)
-    vars(result).update({name: getattr(contents.manifest, name) for name in _SAVED_FACTS})
-    return result
+    return read_folder(Path(folder))
 
 
 def _notes_on(result: Result, records: Records) -> list[str]:

@@ -28,6 +28,7 @@ _CONNECTING: Final = 20 * MILLISECOND
 _NEGLIGIBLE: Final = 0.01
 _MOST_MISSED: Final = 0.2
 _FEW: Final = 3
+_MOST_METHODS: Final = 10
 _NAMES_A_RECORD: Final = r"/(?:[^/]*\d[^/]*\d[^/]*|\d)(/|$)"  # but not /v1 or /oauth2
 
 
@@ -209,6 +210,12 @@ class Trace:
         """Which calls belong to each message."""
         calls = self.folded.calls
         return Messages.of(calls["message"].to_numpy(np.int64) - 1, calls["attempt"].to_numpy(np.int64) - 1)
+
+    @cached_property
+    def methods(self) -> dict[str, int]:
+        """The calls of each of the commonest methods, the commonest first."""
+        counts = self.calls["method"].value_counts().head(_MOST_METHODS)
+        return {str(method): int(count) for method, count in counts.items()}
 
     @cached_property
     def hosts(self) -> Ints:
