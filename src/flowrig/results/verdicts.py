@@ -31,7 +31,8 @@ class Verdict:
     def finding(self) -> str:
         """The figure that was judged, in words."""
         found = f"{self.expectation.name} is {FIGURES[self.expectation.figure].format(self.value)}"
-        return f"{found}; {self.remark}" if self.remark else found
+        is_known = self.expectation.is_known_failure and not self.passed
+        return "; ".join(filter(None, [found, self.remark, "a known failure" if is_known else ""]))
 
     def __str__(self) -> str:
         return f"{'pass' if self.passed else 'FAIL'}  {self.expectation}  ({self.finding})"

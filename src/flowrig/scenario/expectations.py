@@ -20,34 +20,45 @@ _COMPARISONS: Final[dict[str, Callable[[float, float], bool]]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
+_KNOWN_FAILURE: Final = " (known failure)"
 _LINE: Final = re.compile(r"(?:([^.]{1,100})\.)?(\w{1,100}) ?(==|!=|<=|>=|<|>) ?(.{1,100})")
 
 
 @dataclass(frozen=True, repr=False)
 class Expectation:
-    """One line like `orders.errored == 0`. A limit is in seconds, a fraction of 1, or a plain number."""
+    """One line like `orders.errored == 0`. A limit is in seconds, a fraction of 1, or a plain number.
+
+    A line that ends in `(known failure)` is judged as any other, but does not fail `flowrig test`.
+    """
 
     text: str = field(compare=False)
     scope: str | None
     figure: str
     comparison: str
     limit: float
+    is_known_failure: bool = field(default=False, compare=False)
 
     @classmethod
     def parse(cls, value: object) -> Self:
         """Read a line such as `errored == 0`; raise ValueError for anything else."""
-        text = " ".join(str(value).split())
+        written = " ".join(str(value).split())
+        text = written.removesuffix(_KNOWN_FAILURE)
         parts = _LINE.fullmatch(text) if isinstance(value, str) else None
         if not parts:
             raise ValueError(f"{quote(value)} is not an expectation; write it like errored == 0")
         scope, figure, comparison, limit = parts.groups()
         check_figure(figure)
-        return cls(text, scope, figure, comparison, parse_amount(figure, limit))
+        return cls(text, scope, figure, comparison, parse_amount(figure, limit), text != written)
 
     @property
     def name(self) -> str:
         """The figure's name, after that of its source or step if it has one."""
         return f"{self.scope}.{self.figure}" if self.scope else self.figure
+
+    @property
+    def written(self) -> str:
+        """The line as a scenario file has it."""
+        return self.text + _KNOWN_FAILURE if self.is_known_failure else self.text
 
     def is_met_by(self, value: float) -> bool:
         """Return whether a value meets the limit. An undefined value meets none, not even `!=`."""

@@ -13,6 +13,7 @@ from typing import Any, Final
 from ruamel.yaml import YAML
 
 from flowrig.core.settings import Settings
+from flowrig.scenario.expectations import Expectation
 
 JSON_LITERAL: Final = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?|true|false")
 
@@ -56,6 +57,8 @@ def to_document(
             return [convert(each) for each in value]
         if isinstance(value, Path):
             return _relative(value, folder)
+        if isinstance(value, Expectation):
+            return value.written
         if isinstance(value, Verbatim):
             return json.loads(value.json_text)
         if type(value) in (bool, int, float, str, QuotedText):
