@@ -1,9 +1,10 @@
 """Runs the examples in the README and the manual, and the variations that the shipped scenarios suggest.
 
 On each page, in a fresh folder with a copy of `scenarios/`: a block with `title="name"` is written to
-that file, `python` blocks run in one namespace, and each `$` line of a `console` block is run and must
-print the lines shown below it. A `sh` block needs a server or an installation, so each has a test of its
-own, with a server on loopback in place of the address that it shows.
+that file, or changes it if it is a `diff`; `python` blocks run in one namespace; and each `$` line of a
+`console` block is run and must print the lines shown below it, however they are spaced or wrapped. A `sh`
+block needs a server or an installation, so each has a test of its own, with a server on loopback in place of
+the address that it shows.
 """
 
 import doctest
@@ -47,8 +48,9 @@ def check_session(session):
         )
         assert done.returncode in (0, 1), done.stdout
         assert "Traceback" not in done.stdout
+        printed = " ".join(done.stdout.split())
         for piece in re.split(r"\n|\.\.\.", shown):
-            assert piece.strip() in done.stdout, f"$ {command}\n{done.stdout}"
+            assert " ".join(piece.split()) in printed, f"$ {command}\n{done.stdout}"
 
 
 def write_file(title, text):
@@ -56,11 +58,21 @@ def write_file(title, text):
     Path(title).write_text(text, encoding="utf-8")
 
 
+def change_file(title, diff):
+    lines = diff.splitlines(keepends=True)
+    before, after = ("".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+    text = Path(title).read_text(encoding="utf-8")
+    assert text.count(before) == 1, diff
+    write_file(title, text.replace(before, after))
+
+
 @each_page
 def test_examples_run(page, workspace):
     namespace = {"__name__": "manual"}
     for language, title, text in BLOCK.findall(page.read_text(encoding="utf-8")):
-        if title:
+        if language == "diff":
+            change_file(title, text)
+        elif title:
             write_file(title, text)
             if language == "yaml" and re.search(r"^steps:", text, re.MULTILINE) and title != "mistakes.yaml":
                 flowrig.load(title)
