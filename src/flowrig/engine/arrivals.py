@@ -61,14 +61,15 @@ class Arrivals:
         moments = np.concatenate([np.empty(0, np.int64), *parts])
         order = moments.argsort(kind="stable")
         self.moments: Moments = moments[order]
-        self._sources = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])[order]
+        self.sources = np.repeat(np.arange(len(parts), dtype=np.int32), [len(part) for part in parts])[order]
+        """The position of each arrival's source among the scenario's."""
         self._taken = 0
 
     def rows_from(self, positions: Iterable[int]) -> Moments:
         """Return the row in the recording of each arrival from these sources, and -1 for the others."""
         rows = np.full(len(self.moments), -1)
         for position in positions:
-            rows[self._sources == position] = self._rows[position]
+            rows[self.sources == position] = self._rows[position]
         return rows
 
     def next_moment(self) -> int | None:
@@ -79,7 +80,7 @@ class Arrivals:
         """Take the arrivals up to and including a moment, each as its moment and its source."""
         first, self._taken = self._taken, int(self.moments.searchsorted(moment, "right"))
         return zip(
-            self.moments[first : self._taken].data, self._sources[first : self._taken].data, strict=True
+            self.moments[first : self._taken].data, self.sources[first : self._taken].data, strict=True
         )
 
 

@@ -44,6 +44,8 @@ class Clock(simpy.Environment):
         self.now = initial_time
         self.checkpoint: Callable[[], None] = lambda: None
         """Called every few thousand events by `run_before`."""
+        self.watch: Callable[[], None] | None = None
+        """Called between two events, every hundred or so. It can end the run by raising."""
         self.queue = EventQueue(pinned=_process)  # SimPy's delays may be fractions, which no run can hold
         self.heap = self.queue.heap
         self.serial = 0
@@ -114,10 +116,12 @@ class Clock(simpy.Environment):
         action(subject)
 
     def _tidy(self) -> None:
-        """Keep the heap short, and now and then call `checkpoint`."""
+        """Keep the heap short, call `watch`, and now and then call `checkpoint`."""
         if len(self.heap) > self.queue.limit:
             self.queue.spill()
         self._tidied += 1
+        if self.watch:
+            self.watch()
         if not self._tidied % _TIDIES_TO_A_CHECKPOINT:
             self.checkpoint()
 

@@ -188,6 +188,14 @@ class Recorder:
             sent, number, attempt, detail, step, status, _REASON_NUMBERS[reason]
         )
 
+    def ended_tokens(self) -> RecordArray:
+        """Return the rows of the tokens that have ended, as a view that must not outlive the next write."""
+        return np.frombuffer(self._tokens, _TOKEN.dtype)
+
+    def applied_afterwards(self) -> NDArray[np.int32]:
+        """Return the calls that were applied after their rows were written, by number, as such a view."""
+        return np.frombuffer(self._applied_late, _APPLIED_LATE.dtype)["call"]
+
     def moves(self) -> list[RecordArray]:
         """Return the visits, calls and callbacks so far, as views that must not outlive the next write."""
         logs = [(self._visits, _VISIT), (self._attempts, _ATTEMPT), (self._callbacks, _CALLBACK)]

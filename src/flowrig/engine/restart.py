@@ -54,6 +54,15 @@ class ErroredTasks:
         else:
             others.remove(delivery)
 
+    def out_of_restarts(self) -> list[tuple[int, int]]:
+        """Return each token that the operator will not restart again, with the step of an errored task."""
+        most = self._scenario.restart.max_restarts if self._scenario.restart else 0
+        return [
+            (number, each.step.index)
+            for number, each in self._failed.items()
+            if each.execution.token.restarts >= most
+        ]
+
     def is_errored(self, task_id: str) -> bool:
         """Return whether an ID names a token that has an errored task."""
         return token_number(task_id) in self._failed

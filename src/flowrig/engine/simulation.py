@@ -202,9 +202,11 @@ def simulate(
     targets: Mapping[str, TargetMaker] = NOTHING,
     progress: Progress | None = None,
     behaviours: Mapping[str, BehaviourMaker] = NOTHING,
+    watch: Callable[[Simulation], None] | None = None,
 ) -> Records:
-    """Make a whole run, and return its records."""
+    """Make a run and return its records. `watch` is shown the run often, and can end it by raising."""
     simulation = Simulation(scenario, targets, progress, behaviours)
+    simulation.clock.watch = partial(watch, simulation) if watch else None
     tokens = len(simulation.arrivals.moments)
     # A model leaves no cycles behind as it runs, but a user's mock may.
     with _collector_paused() if tokens > _CROWD and not (targets or behaviours) else nullcontext():

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowrig.engine.calls import HARMLESS, NOT_APPLIED
-from flowrig.engine.records import RecordArray, Records
+from flowrig.engine.records import RecordArray
 from flowrig.scenario.model import Scenario
 
 
@@ -13,11 +13,11 @@ def may_have_worked(attempts: RecordArray) -> NDArray[np.bool_]:
     return np.asarray((attempts["applied"] != NOT_APPLIED) & (attempts["request"] != HARMLESS))
 
 
-def are_duplicates(attempts: RecordArray, records: Records, scenario: Scenario) -> NDArray[np.bool_]:
+def are_duplicates(attempts: RecordArray, scenario: Scenario) -> NDArray[np.bool_]:
     """Return which of these calls, given in order, were applied after another call for the same request."""
     counts = may_have_worked(attempts)
     if repeatable := [
-        records.steps.index(name) for name, step in scenario.endpoints.items() if step.is_repeatable
+        list(scenario.steps).index(name) for name, step in scenario.endpoints.items() if step.is_repeatable
     ]:
         # Client code has requests of its own, below 0, which go by their own methods and not the step's.
         counts &= ~np.isin(attempts["step"], repeatable) | (attempts["request"] < 0)

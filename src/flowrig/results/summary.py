@@ -120,7 +120,7 @@ class Measurements:
 
     @property
     def duplicates(self) -> int:
-        return int(np.count_nonzero(are_duplicates(self._attempts, self._records, self._scenario)))
+        return int(np.count_nonzero(are_duplicates(self._attempts, self._scenario)))
 
     @property
     def errored_but_applied(self) -> int:

@@ -92,7 +92,7 @@ def _attempts(records: Records, scenario: Scenario, moments: _ToTimestamps) -> C
         "visit": _whole(rows["visit"]),
         "branch": _text(rows["step"], _branches(records, scenario)),
         "index": _unless_zero(records.visits["index"][rows["visit"]]),
-        "duplicate": are_duplicates(rows, records, scenario),
+        "duplicate": are_duplicates(rows, scenario),
         **_labels(records, scenario),
     }
 
