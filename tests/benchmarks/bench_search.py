@@ -1,9 +1,10 @@
-"""How good and how quick the searches are: python tests/benchmarks/bench_search.py [tune] [limits]
+"""How good and how quick the searches are: python tests/benchmarks/bench_search.py [tune] [limits] [early]
 
 `tune` prices every point of some synthetic grids of 4,000, which takes a few minutes, and then lets the
 optimizer search each table from ten seeds. So do Optuna's TPE sampler, if it is installed, and random search,
 with the same number of trials. `limits` times the search on `order-sync`, and then puts each outage that it
-survives at 40 random moments on other seeds.
+survives at 40 random moments on other seeds. `early` gives the processor time of `limits` with and without
+stopping runs early.
 """
 
 import math
@@ -14,8 +15,10 @@ from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from statistics import fmean
+from unittest import mock
 
 import flowrig
+from flowrig.experiments.search import cases
 from flowrig.experiments.search.optimizer import Optimizer, Score
 from flowrig.experiments.search.space import Space
 
@@ -160,6 +163,25 @@ def bench_limits():
         )
 
 
+def bench_early():
+    folder = Path(__file__).parents[2] / "scenarios"
+    searches = {"order-sync": None, "metastable": "completed_rate >= 90%", "checkout": None}
+    for name, expect in searches.items():
+        took, tables = [], []
+        for runner in (lambda scenario, seed, _: flowrig.run(scenario, seed=seed), cases.run_unless_missed):
+            with mock.patch.object(cases, "run_unless_missed", runner):
+                began = time.process_time()
+                tables.append(
+                    flowrig.limits(folder / f"{name}.yaml", expect=expect, workers=1, progress=False)
+                )
+                took.append(time.process_time() - began)
+        print(
+            f"limits on {name}: {took[0]:.1f} s with whole runs, {took[1]:.1f} s stopping early, "
+            f"{took[0] / took[1]:.2f}x; the same table: {tables[0].equals(tables[1])}",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["tune", "limits"]:
-        {"tune": bench_tune, "limits": bench_limits}[part]()
+    for part in sys.argv[1:] or ["tune", "limits", "early"]:
+        {"tune": bench_tune, "limits": bench_limits, "early": bench_early}[part]()

@@ -14,7 +14,7 @@ from typing import ClassVar, Final
 from flowrig.core.errors import ScenarioError
 from flowrig.experiments.measuring import FigureName
 from flowrig.experiments.models import Models
-from flowrig.experiments.search.cases import Case, CaseResult, first_failure, round_seed, run_case
+from flowrig.experiments.search.cases import Case, CaseResult, passing, round_seed, run_case
 
 CaseAt = Callable[[int], Case]
 """Gives the same case at any level of stress."""
@@ -69,95 +69,88 @@ def find_boundary(stress: Stress) -> Boundary:
     for round_number in count(1):
         before = level
         for other in stress.cases(level, round_number) if level >= 0 else ():
-            if level >= 0 and not (result := run_case(stress.models, other(level))):
-                case_at, (level, failure) = other, _descend(stress, other, level, result)
+            if level >= 0 and not passing(stress.models, other(level)):
+                case_at, level = other, _descend(stress, other, level)
         if level == before >= 0 and (dip := _dip_below(stress, level, round_number)):
-            held_higher, (case_at, at, result) = held_higher or level, dip
-            level, failure = _descend(stress, case_at, at, result)
-        breaks = level + 1 if level < before else breaks
-        if (
-            failure is not None
-            and 0 < level == breaks - 1
-            and not _is_sharp(stress, failure, breaks, round_number + 1)
-        ):
+            held_higher, (case_at, broken) = held_higher or level, dip
+            level = _descend(stress, case_at, broken)
+        if level < before:
+            breaks, failure = level + 1, case_at(level + 1)
+        if failure and 0 < level == breaks - 1 and not _is_sharp(stress, failure, breaks, round_number + 1):
             level = stress.with_margin(level)
         if level == before:
             break
-    if failure is not None and held_higher is None and stress.is_cheap_to_overshoot:
+    if failure and held_higher is None and stress.is_cheap_to_overshoot:
         held_higher = _holds_above(stress, case_at, breaks)
-    return Boundary(level, breaks, failure, held_higher)
+    # The search stopped this run early, and what is reported has to come from all of it.
+    return Boundary(level, breaks, run_case(stress.models, failure) if failure else None, held_higher)
 
 
-def _is_sharp(stress: Stress, failure: CaseResult, breaks: int, round_number: int) -> bool:
+def _is_sharp(stress: Stress, failure: Case, breaks: int, round_number: int) -> bool:
     """Return whether new seeds break at the same level: in the same case, or in the hardest of their own."""
     models, rounds = stress.models, (round_number, round_number + 1)
     if stress.with_margin(breaks - 1) == breaks - 1:
         return True
-    if not any(
-        run_case(models, replace(failure.case, seed=round_seed(models.best, each) - 1)) for each in rounds
-    ):
+    if not any(passing(models, replace(failure, seed=round_seed(models.best, each) - 1)) for each in rounds):
         return True
     hardest = (islice(stress.cases(breaks, each), stress.aimed_cases) for each in rounds)
-    return all(first_failure(models, (at(breaks) for at in cases)) is not None for cases in hardest)
+    return not any(all(passing(models, case_at(breaks)) for case_at in cases) for cases in hardest)
 
 
-def _climb(stress: Stress, case_at: CaseAt) -> tuple[int, CaseResult | None]:
-    """Go up the rungs to the first break, or until the runs grow too large."""
+def _climb(stress: Stress, case_at: CaseAt) -> tuple[int, Case | None]:
+    """Go up the rungs to the first break, or until the runs grow too large. Return the level that held."""
     held = -1
     for rung in stress.rungs:
         try:
-            result = run_case(stress.models, case_at(rung))
-        except ScenarioError:  # the run went past one of the engine's limits
+            if not (result := passing(stress.models, case_at(rung))):
+                level = _bisect(stress, case_at, held, rung)
+                return level, case_at(level + 1)
+        except ScenarioError:  # a run went past one of the engine's limits
             if held < 0:
                 raise
             break
-        if not result:
-            return _bisect(stress, case_at, held, rung, result)
         held = rung
         if rung and max(result.sample.values(FigureName(None, "calls"))) > _MOST_CALLS:
             break
     return held, None
 
 
-def _descend(stress: Stress, case_at: CaseAt, broken: int, failure: CaseResult) -> tuple[int, CaseResult]:
-    """Go down from a break in growing steps, since the boundary is most often near."""
+def _descend(stress: Stress, case_at: CaseAt, broken: int) -> int:
+    """Return the level that holds just below a break. The steps down grow, since it is most often near."""
     step = 1
     while broken > 0:
         level = max(broken - step, 0)
-        if result := run_case(stress.models, case_at(level)):
-            return _bisect(stress, case_at, level, broken, failure)
-        broken, failure, step = level, result, step * 6
-    return -1, failure
+        if passing(stress.models, case_at(level)):
+            return _bisect(stress, case_at, level, broken)
+        broken, step = level, step * 6
+    return -1
 
 
-def _bisect(
-    stress: Stress, case_at: CaseAt, held: int, broken: int, failure: CaseResult
-) -> tuple[int, CaseResult]:
+def _bisect(stress: Stress, case_at: CaseAt, held: int, broken: int) -> int:
+    """Return a level from `held` up at which the case holds, while it fails at the next."""
     while broken - held > 1:
         middle = (held + broken) // 2
-        if result := run_case(stress.models, case_at(middle)):
-            held = middle
-        else:
-            broken, failure = middle, result
-    return held, failure
+        held, broken = (middle, broken) if passing(stress.models, case_at(middle)) else (held, middle)
+    return held
 
 
-def _dip_below(stress: Stress, level: int, round_number: int) -> tuple[CaseAt, int, CaseResult] | None:
-    """Return a case that fails at a lower level than one which held, if a few tries find one."""
+def _dip_below(stress: Stress, level: int, round_number: int) -> tuple[CaseAt, int] | None:
+    """Return a case and a level at which it fails below one that held, if a few tries find them."""
     rung = max((rung for rung in stress.rungs if rung < level), default=level)
     for lower in sorted({rung, (rung + level) // 2} - {level}):
         case_at = next(stress.cases(lower, round_number))
-        if not (result := run_case(stress.models, case_at(lower))):
-            return case_at, lower, result
+        if not passing(stress.models, case_at(lower)):
+            return case_at, lower
     return None
 
 
 def _holds_above(stress: Stress, case_at: CaseAt, broken: int) -> int | None:
+    """Return one of the next rungs above a break at which a whole round holds, if there is one."""
     for rung in [rung for rung in stress.rungs if rung > broken][:_RUNGS_PAST_A_BREAK]:
         try:
-            if not run_case(stress.models, case_at(rung)):
-                continue
-            if first_failure(stress.models, (other(rung) for other in stress.cases(rung, 1))) is None:
+            if passing(stress.models, case_at(rung)) and all(
+                passing(stress.models, other(rung)) for other in stress.cases(rung, 1)
+            ):
                 return rung
         except ScenarioError:
             break

@@ -7,7 +7,7 @@ from typing import Final
 from flowrig.experiments.judging import Judgement, is_about_every_run, judge_sample
 from flowrig.experiments.measuring import Figures, Sample, figures_of, names_of
 from flowrig.experiments.models import Models
-from flowrig.runner import run
+from flowrig.experiments.search.early_stop import run_unless_missed
 from flowrig.scenario.model import Scenario
 
 _CALLS_IN_A_ROUND: Final = 30_000
@@ -42,22 +42,38 @@ class CaseResult:
 
 
 def run_case(models: Models, case: Case) -> CaseResult:
-    """Run a case on as many seeds as its verdict needs, stopping at a run that settles it."""
-    scenario = models.scenarios[case.model]
-    scenario = scenario.replace(case.changes) if case.changes else scenario
-    names, strict = names_of(scenario), {str(line) for line in scenario.expect if is_about_every_run(line)}
-    runs: dict[int, Figures] = {}
-    for seed in range(case.seed, case.seed + runs_in_a_case(scenario)):
-        runs[seed] = figures_of(run(scenario, seed=seed), names)
-        alone = Sample({seed: runs[seed]})
-        if missed := [each for each in judge_sample(scenario, alone) if not each and each.claim in strict]:
-            return CaseResult(case, alone, missed)
-    return CaseResult(case, Sample(runs), [each for each in judge_sample(scenario, Sample(runs)) if not each])
+    """Run a case on as many seeds as its verdict needs. Each run is whole, so its figures can be shown."""
+    result = _judged(models, case, stops_early=False)
+    assert result is not None
+    return result
+
+
+def passing(models: Models, case: Case) -> CaseResult | None:
+    """Return a case's result if it holds, or else None as soon as that is certain."""
+    return _judged(models, case, stops_early=True) or None
 
 
 def first_failure(models: Models, cases: Iterable[Case]) -> CaseResult | None:
     """Run cases until one misses an expectation, and return that one."""
     return next((result for case in cases if not (result := run_case(models, case))), None)
+
+
+def _judged(models: Models, case: Case, *, stops_early: bool) -> CaseResult | None:
+    scenario = models.scenarios[case.model]
+    scenario = scenario.replace(case.changes) if case.changes else scenario
+    names, seeds = names_of(scenario), range(case.seed, case.seed + runs_in_a_case(scenario))
+    # One run settles these, whatever the others show.
+    decisive = [line for line in scenario.expect if len(seeds) == 1 or is_about_every_run(line)]
+    strict = {str(line) for line in scenario.expect if is_about_every_run(line)}
+    runs: dict[int, Figures] = {}
+    for seed in seeds:
+        if (result := run_unless_missed(scenario, seed, decisive if stops_early else ())) is None:
+            return None
+        runs[seed] = figures_of(result, names)
+        alone = Sample({seed: runs[seed]})
+        if missed := [each for each in judge_sample(scenario, alone) if not each and each.claim in strict]:
+            return CaseResult(case, alone, missed)
+    return CaseResult(case, Sample(runs), [each for each in judge_sample(scenario, Sample(runs)) if not each])
 
 
 def runs_in_a_case(scenario: Scenario) -> int:
