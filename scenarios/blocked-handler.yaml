@@ -26,7 +26,7 @@ targets:
   tax_office:
     latency: {lognormal: {median: 400ms, p95: 1s}}
 
-expect: # these pin the blockage as it is
+expect:
   - invoices.errored == 0
-  - invoices.duration_max > 15m # it would be about a minute
-  - stock.errored > 0
+  - invoices.duration_max < 2m (known failure)
+  - stock.errored == 0 (known failure)

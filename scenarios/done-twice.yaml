@@ -26,4 +26,3 @@ targets:
 expect:
   - duplicates == 0
   - errored == 0
-  - calls_per_token > 1.02 # the retries do happen

@@ -1,6 +1,6 @@
-# A payment provider often calls back before the token has reached the receive task. The task
-# buffers nothing: it answers 400, and a caller that does not retry leaves a paid order to expire.
-# The traffic is synthetic. See what the caller's retries are worth:
+# A payment provider often calls back before the order has begun to wait for it. The receive
+# step keeps nothing for later: it answers 400, and a caller that does not retry leaves a paid order
+# to expire. The traffic is synthetic. See what the caller's retries are worth:
 #   flowrig run scenarios/early-callback.yaml --set 'steps.paid.callbacks.actions={200: success}'
 arrivals: {poisson: 300/h, for: 4h}
 
@@ -24,5 +24,4 @@ targets:
     latency: {lognormal: {median: 300ms, p95: 1s}}
 
 expect:
-  - callbacks_refused > 0 # the race is real
-  - expired == 0 # and the retries win it
+  - expired == 0

@@ -1,7 +1,7 @@
 # A synthetic incident: the ERP answered 503 from 09:10 to 09:18 and turned down 2% of the orders with 422,
 # and the shop gave up on each order after two retries. This replays the same orders against the same
 # ERP, but hands a 503 to the job queue. Only the orders that the ERP turned down are then lost.
-# With the vendor's five reschedules, a minute apart, the first minutes' orders still are:
+# With the default five reschedules, a minute apart, the first minutes' orders still are:
 #   flowrig run scenarios/incident.yaml --set steps.submit.actions.503.retries=5
 # Beside what really happened:
 #   flowrig replay scenarios/recordings/incident.log --scenario scenarios/incident.yaml

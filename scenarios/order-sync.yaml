@@ -1,5 +1,5 @@
-# All three systems together. Orders go to an ERP through an action table, wait for an approval
-# at a receive task, and are restarted in batches when an outage outlasts their reschedules.
+# A day of orders. Each is sent to an ERP, and then waits for someone to approve it. The ERP is down
+# for 20 minutes, which is longer than the client keeps trying, so an operator restarts those orders.
 # The traffic is synthetic.
 seed: 7
 start: 2027-03-01 08:00
@@ -14,7 +14,7 @@ steps:
     url: https://erp.example/orders
     content_headers: {Content-Type: application/json}
     body: '{"order": {{token}}}'
-    actions: # the vendor's default table; five reschedules last about five minutes
+    actions: # the default table; five reschedules last about five minutes
       200-299: success
       429: {action: retry, retries: 5, delay: 5s}
       502-504: {action: reschedule, retries: 5}

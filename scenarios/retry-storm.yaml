@@ -18,7 +18,5 @@ targets:
     latency: 100ms
     rate_limit: {limit: 20, per: 1s}
 
-expect: # these pin the storm as it is: six waves of 20
-  - completed == 120
-  - errored == 280
-  - calls == 2100 # 400 + 380 + 360 + 340 + 320 + 300
+expect:
+  - errored == 0 (known failure) # six waves of 20 get through, and 280 do not

@@ -25,6 +25,6 @@ targets:
     latency: 200ms
     outages: [{from: 5m5s, for: 1s}]
 
-expect: # these pin the queue as it is
+expect:
   - errored == 0
-  - others.duration_max > 9m
+  - others.duration_max < 1s (known failure)

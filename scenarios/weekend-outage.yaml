@@ -1,6 +1,6 @@
 # A supplier is down for maintenance from Saturday 22:00 to Sunday 04:00, and nobody restarts
 # anything at the weekend. Reschedules must outlast it: retries times the job queue's interval.
-# The traffic is synthetic. With the vendor's five, the night's orders are lost:
+# The traffic is synthetic. With the default five, the night's orders are lost:
 #   flowrig run scenarios/weekend-outage.yaml --set steps.forward.actions.502-504.retries=5
 start: 2027-03-06 00:00 # a Saturday
 timezone: Europe/London

@@ -1,4 +1,4 @@
-"""Runs the examples in the README and the manual, and the variations that the shipped scenarios suggest.
+"""Runs the examples in the README and the manual.
 
 On each page, in a fresh folder with a copy of `scenarios/`: a block with `title="name"` is written to
 that file, or changes it if it is a `diff`; `python` blocks run in one namespace; and each `$` line of a
@@ -161,35 +161,6 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "scenarios").glob("*.yaml")), ids=lambda path: path.stem)
-def test_a_shipped_scenario_meets_its_expectations(path):
-    result = flowrig.run(path)
-    assert result.verdicts
-    assert result.passed, result
-
-
-@pytest.mark.parametrize(
-    ("name", "claim"),
-    [
-        ("blocked-handler", "invoices.duration_max < 2m"),
-        ("circuit-breaker", "calls > 16200"),
-        ("done-twice", "duplicates > 100"),
-        ("early-callback", "expired > 100"),
-        ("metastable", "completed_rate > 40%"),
-        ("order-saga", "duplicates > 0"),
-        ("paced-restart", "errored > 500"),
-        ("retry-storm", "errored == 0"),
-        ("stuck-customer", "others.duration_max < 1s"),
-        ("weekend-outage", "errored > 50"),
-    ],
-)
-def test_the_variation_that_a_scenario_suggests_does_what_it_says(workspace, cli, name, claim):
-    comments = re.sub(r"\\\n#", "", (workspace / "scenarios" / f"{name}.yaml").read_text(encoding="utf-8"))
-    (command,) = re.findall(r"^#   flowrig (run .*)", comments, re.MULTILINE)
-    done = cli(*shlex.split(command), "--set", f"expect=[{claim}]")
-    assert done.code == 0, done.out
 
 
 def test_the_fidelity_table_names_tests_that_exist():

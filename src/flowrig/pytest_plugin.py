@@ -125,6 +125,8 @@ class ScenarioTest(pytest.Item):
             self.add_report_section("call", "flowrig", as_text(report))
         else:
             pytest.fail(as_text(report), pytrace=False)
+        if known := [check.judgement.claim for check in report.checks if check.is_known_failure]:
+            pytest.xfail(f"known to fail: {', '.join(known)}")
 
     def reportinfo(self) -> tuple[Path, int, str]:
         """Return the file, line and title that pytest shows."""

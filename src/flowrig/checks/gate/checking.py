@@ -54,6 +54,8 @@ class Check:
     judgement: Judgement
     details: str = ""
     """For a failure: the seed, how to reproduce it, and a token's story."""
+    is_known_failure: bool = False
+    """Whether it failed, as the scenario says that it does. That does not fail the file."""
 
 
 @dataclass
@@ -80,8 +82,8 @@ class FileReport:
 
     @property
     def passed(self) -> bool:
-        """Whether it could be tested, and every check passed."""
-        return self.error is None and all(check.judgement for check in self.checks)
+        """Whether it could be tested, and every check passed or is a known failure."""
+        return self.error is None and all(check.judgement or check.is_known_failure for check in self.checks)
 
 
 def check_clients(files: Sequence[Path], clients: Clients | None) -> None:
@@ -158,7 +160,10 @@ def _check(report: FileReport, options: GateOptions, workers: Workers) -> None:
         report.figures = Replications(scenario, sample).grid()
     if baseline:
         report.changed = list(_changed(written, baseline))
-    if options.save_baseline and not all(judgements):
+    known = [str(line) for line in scenario.expect if line.is_known_failure]
+    for mended in (each.claim for each in judgements if each and each.claim in known):
+        report.notes.append(f"{mended} holds now. Remove its (known failure), so that it is guarded.")
+    if options.save_baseline and not all(each or each.claim in known for each in judgements):
         report.notes.append(f"{place} is not saved, since an expectation fails.")
     elif options.save_baseline:
         saved = enough_runs(scenario, tolerances, runs.sample, options.runs)
@@ -171,7 +176,10 @@ def _check(report: FileReport, options: GateOptions, workers: Workers) -> None:
     else:
         report.notes.append("It has no baseline, so only its expectations are checked.")
     report.checks = [
-        Check(each, "" if each else _details(report, options, runs, each)) for each in judgements
+        Check(each, is_known_failure=not each)
+        if each or each.claim in known
+        else Check(each, _details(report, options, runs, each))
+        for each in judgements
     ]
     if baseline and not options.save_baseline:
         report.checks += _check_saved_conditions(report, options, runs, baseline, tolerances)

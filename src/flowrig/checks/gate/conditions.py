@@ -32,7 +32,9 @@ def under_saved_conditions(scenario: Scenario, baseline: Baseline) -> Scenario |
     changed_files = baseline.changed_files()
     if not changes and not changed_files:
         return None
-    changes["expect"] = [str(line) for line in scenario.expect if line in saved.expect]
+    changes["expect"] = [
+        str(line) for line in scenario.expect if line in saved.expect and not line.is_known_failure
+    ]
     if not scenario.clients and not _has_other_settings(masked, saved):  # code can change unseen
         return None
     if changed_files:

@@ -37,15 +37,20 @@ def _remarks(report: FileReport) -> list[str]:
 
 
 def _check_text(check: Check) -> str:
+    if check.is_known_failure:
+        return printable(f"xfail {check.judgement.claim}  ({check.judgement.finding})")
     return "\n".join(filter(None, [printable(str(check.judgement)), indent(check.details, " " * 6)]))
 
 
 def tally(reports: Sequence[FileReport]) -> str:
     """Return the line that counts the checks that passed and failed."""
-    standings = [check.judgement.standing for report in reports for check in report.checks]
+    checks = [check for report in reports for check in report.checks]
+    standings = [check.judgement.standing for check in checks if not check.is_known_failure]
     parts = [f"{standings.count('pass'):,} passed", f"{standings.count('fail'):,} failed"]
     if close := standings.count("too close"):
         parts.append(f"{close:,} too close to call")
+    if known := len(checks) - len(standings):
+        parts.append(counted(known, "known failure"))
     if bad := sum(report.error is not None for report in reports):
         parts.append(f"{counted(bad, 'file')} could not be tested")
     return ", ".join(parts)
@@ -69,6 +74,8 @@ def as_junit(reports: Sequence[FileReport]) -> str:
             )
             if judgement:
                 SubElement(case, "system-out").text = judgement.finding
+            elif check.is_known_failure:
+                SubElement(case, "skipped", message=judgement.finding, type="known failure")
             else:
                 failure = SubElement(case, "failure", message=judgement.finding, type=judgement.standing)
                 failure.text = "\n".join([_check_text(check), *_remarks(report)])
@@ -90,9 +97,10 @@ def as_markdown(reports: Sequence[FileReport]) -> str:
             rows.append(("**error**", report, "", report.error))
         for check in report.checks:
             judgement = check.judgement
-            verdict = "pass" if judgement else f"**{judgement.standing}**"
+            failed = "known failure" if check.is_known_failure else f"**{judgement.standing}**"
+            verdict = "pass" if judgement else failed
             rows.append((verdict, report, judgement.claim, judgement.finding))
-            if not judgement:
+            if not (judgement or check.is_known_failure):
                 title = escape(f"{report.file.as_posix()}: {judgement.claim}").replace("\n", " ")
                 code = indent(_check_text(check), " " * 4)  # unlike a fence, nothing in it can end it
                 details.append(f"<details><summary>{title}</summary>\n\n{code}\n\n</details>")
