@@ -24,7 +24,7 @@ def with_tokens(count):
 
 async def slider_to_picture(explorer):
     """On an event loop as in a kernel, so the pause that ends a drag is counted too."""
-    slider, shown = explorer.controls["steps.approval.deadline"].input.slider, asyncio.Event()
+    slider, shown = explorer.editor.settings["steps.approval.deadline"].input.slider, asyncio.Event()
     explorer.run_pane.picture.observe(lambda _: shown.set(), "value")
     seconds, home = [], slider.value
     for step in (1, 2, 3, -1, -2, -3, 0):

@@ -77,9 +77,7 @@ def in_lab(page, tmp_path, jupyter_home):
         page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
         )
-        page.evaluate(
-            "jupyterapp.shell.collapseLeft(); jupyterapp.commands.execute('notebook:run-all-cells')"
-        )
+        page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         return page
 
     with (

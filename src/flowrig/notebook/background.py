@@ -1,79 +1,124 @@
-"""A run on a thread of its own, so that the kernel keeps answering while it lasts."""
+"""Work on a thread of its own, so that the kernel keeps answering while it lasts."""
 
 import asyncio
+import gc
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future
-from contextlib import suppress
-from typing import Final
+from concurrent.futures import CancelledError, Future, wait
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Final, TypeVar
 
-from flowrig.results.result import Result
-from flowrig.runner import run
-from flowrig.scenario.model import Scenario
+from flowrig.engine.simulation import Progress
 
-_SECONDS_BETWEEN_REPORTS: Final = 0.25
+_SECONDS_BETWEEN_REPORTS: Final = 0.4
+_SECONDS_WORTH_COLLECTING: Final = 1
+
+_Value = TypeVar("_Value")
 
 
-class BackgroundRun:
-    """One run that can be cancelled.
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """Return this thread's event loop, or None outside a notebook and other asynchronous programs."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
-    `on_progress` gets the share that is done, and `on_end` is called once the run has ended or stopped. Both
-    are called on the event loop that was running at `start`, which is the one that serves the widgets.
+
+@dataclass
+class _Job:
+    work: Callable[[Progress], Any]
+    on_end: Callable[[Future[Any]], None]
+    outcome: Future[Any] = field(default_factory=Future)
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    began: float = field(default_factory=time.monotonic)
+    share_done: float = 0
+
+    def run(self, delay: float = 0) -> None:
+        try:
+            self.cancelled.wait(delay)
+            self.checkpoint(0, 1)
+            self.outcome.set_result(self.work(self.checkpoint))
+        except CancelledError:
+            self.outcome.set_result(None)  # and not the exception, whose traceback holds the whole simulation
+        except Exception as error:
+            self.outcome.set_exception(error)
+        if self.cancelled.is_set() and time.monotonic() - self.began > _SECONDS_WORTH_COLLECTING:
+            gc.collect()  # a simulation's parts refer to each other, and a large run pauses the collector
+
+    def checkpoint(self, done: int, total: int) -> None:
+        if self.cancelled.is_set():
+            raise CancelledError
+        self.share_done = done / max(total, done, 1)
+
+
+class Worker:
+    """Does one job at a time. A newer job cancels the one under way, whose callbacks are then never called.
+
+    Callbacks are called with `lock` held, since JupyterLab serves widgets on another thread than cells.
+    While a job lasts, `on_progress` gets the share that is done and the seconds that have passed.
     """
 
     def __init__(
-        self,
-        scenario: Scenario,
-        on_progress: Callable[["BackgroundRun", float], None],
-        on_end: Callable[["BackgroundRun"], None],
+        self, lock: AbstractContextManager[Any], on_progress: Callable[[float, float], None] | None = None
     ) -> None:
-        self._scenario, self._on_progress, self._on_end = scenario, on_progress, on_end
-        self._outcome: Future[Result] = Future()
-        self._is_cancelled = False
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._last_report = time.monotonic()
+        self._lock, self._on_progress = lock, on_progress
+        self._job: _Job | None = None
 
-    def start(self) -> None:
-        """Begin the run. Without an event loop there is nothing to keep free, so this also finishes it."""
-        with suppress(RuntimeError):
-            self._loop = asyncio.get_running_loop()
-        if self._loop:
-            threading.Thread(target=self._work, name="flowrig explorer", daemon=True).start()
-        else:
-            self._work()
+    def start(
+        self, work: Callable[[Progress], _Value], on_end: Callable[[Future[_Value]], None], delay: float = 0
+    ) -> None:
+        """Begin a job after `delay` seconds, and pass its outcome to `on_end` on this thread's event loop.
 
-    def cancel(self) -> None:
-        """Make the run stop at its next checkpoint."""
-        self._is_cancelled = True
+        The work has to call its argument now and then, which is where it is cancelled. Without an event
+        loop there is nothing to keep free, so the job is done at once.
+        """
+        with self._lock:
+            self.cancel()
+            self._job = job = _Job(work, on_end)
+        if (loop := running_loop()) is None:
+            try:
+                job.run()
+                self._finish(job)
+            except KeyboardInterrupt:
+                self.cancel()
+                raise
+            return
 
-    def wait(self) -> None:
-        """Return once the run has ended or stopped."""
-        with suppress(CancelledError):
-            self._outcome.exception()
+        def run() -> None:
+            job.run(delay)
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self._finish, job)
 
-    def result(self) -> Result:
-        """Return the result of a run that has ended, or raise its error or `CancelledError`."""
-        return self._outcome.result()
+        threading.Thread(target=run, name="flowrig explorer", daemon=True).start()
+        loop.call_later(_SECONDS_BETWEEN_REPORTS, self._report, job)
 
-    def _work(self) -> None:
-        try:
-            self._outcome.set_result(run(self._scenario, progress=self._checkpoint))
-        except (CancelledError, KeyboardInterrupt):
-            self._outcome.cancel()  # and not the exception, whose traceback holds the whole simulation
-        except Exception as error:
-            self._outcome.set_exception(error)
-        self._on_loop(lambda: self._on_end(self))
+    def cancel(self) -> bool:
+        """Make the job stop at its next checkpoint, and return whether there was one."""
+        with self._lock:
+            job, self._job = self._job, None
+        if job:
+            job.cancelled.set()
+        return job is not None
 
-    def _checkpoint(self, done: int, total: int) -> None:
-        if self._is_cancelled:
-            raise CancelledError
-        if time.monotonic() - self._last_report >= _SECONDS_BETWEEN_REPORTS:
-            self._last_report = time.monotonic()
-            self._on_loop(lambda: self._on_progress(self, done / max(total, done, 1)))
+    def wait(self, seconds: float | None = None) -> None:
+        """Return once no job is left and its `on_end` has been called, or once a job has had `seconds`."""
+        while (job := self._current()) and wait([job.outcome], seconds).done:
+            self._finish(job)
 
-    def _on_loop(self, act: Callable[[], None]) -> None:
-        if self._loop is None:
-            act()
-        elif not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(act)
+    def _current(self) -> _Job | None:
+        with self._lock:  # so not while another thread is in `on_end`, or between two jobs
+            return self._job
+
+    def _finish(self, job: _Job) -> None:
+        with self._lock:
+            if job is self._job:
+                self._job = None
+                job.on_end(job.outcome)
+
+    def _report(self, job: _Job) -> None:
+        with self._lock:
+            if job is self._job and self._on_progress:
+                self._on_progress(job.share_done, time.monotonic() - job.began)
+                asyncio.get_running_loop().call_later(_SECONDS_BETWEEN_REPORTS, self._report, job)

@@ -107,10 +107,6 @@ class Control(ABC):
         self.message.value = error_html(messages)
         self.message.layout.display = None if messages else "none"
 
-    def discard_edits(self) -> None:
-        """Remove what is left of edits that came to nothing, such as their error messages."""
-        self.show_errors([])
-
     def _edited(self) -> None:
         if not self._is_quiet:
             self._on_edit(self)
@@ -144,11 +140,10 @@ class SettingControl(Control):
             Markup(".<wbr>").join(label.split("."))
         )
         name = widgets.HTML(
-            markup.block(wrapping), tooltip=f"{parameter.path}\n{parameter.meaning}", layout=sized(220)
+            markup.block(wrapping), tooltip=f"{parameter.path}\n{parameter.meaning}", layout={"flex": "1 1 0"}
         )
         line = widgets.HBox([name, *self.input.parts], layout=widgets.Layout(align_items="center"))
         self.widget.children = [line, self.message]
-        self.widget.layout.width = "420px"
 
     @override
     def read(self) -> Any:
@@ -247,9 +242,8 @@ class TableControl(Control):
         for codes, row in rows[len(named) :]:
             self._add(str(codes), row)
 
-    @override
-    def discard_edits(self) -> None:
-        super().discard_edits()
+    def remove_unnamed_rows(self) -> None:
+        """Remove the rows that name no answer, without counting that as an edit."""
         with self._quietly():
             for editor in [each for each in self.rows if not each.answer.value.strip()]:
                 self._remove(editor)

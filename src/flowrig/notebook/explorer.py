@@ -2,41 +2,34 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, Final
 
 import ipywidgets as widgets
 
-from flowrig.calibration.subjects import Subject, scenarios_of
-from flowrig.clients.functions import ClientsLike, check_varied, with_clients
-from flowrig.core.errors import FlowrigError, InputError, Problem
-from flowrig.notebook.background import BackgroundRun
-from flowrig.notebook.controls import Control, SettingControl, TableControl, close_all, error_html, sized
-from flowrig.notebook.debounce import Debounced
+from flowrig.calibration.subjects import Subject
+from flowrig.clients.functions import ClientsLike, check_varied
+from flowrig.core.errors import FlowrigError, ResultError
+from flowrig.engine.simulation import Progress
+from flowrig.experiments.models import Models
+from flowrig.notebook.background import Worker, running_loop
+from flowrig.notebook.controls import close_all, sized
+from flowrig.notebook.editor import Editor
 from flowrig.notebook.export import exported_yaml
-from flowrig.notebook.panes import ExportPane, ProgressPane, RunPane, StoryPane
-from flowrig.notebook.parameters import (
-    MOST_PARAMETERS,
-    Parameter,
-    SettingPath,
-    labels_of,
-    named_parameter,
-    own_parameters,
-)
-from flowrig.render import markup
+from flowrig.notebook.interrupts import stop_on_interrupt
+from flowrig.notebook.panes import ExportPane, RunPane, StatusPane, StoryPane
+from flowrig.notebook.parameters import Parameter, named_parameter, own_parameters
+from flowrig.notebook.variation import measure_losses, one_run_in_words, variation_in_words
 from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario
 
 PAUSE_SECONDS: Final = 0.04
+"""How long the controls must rest before a run starts, so that a drag is one run."""
 
-_MOST_TABLES: Final = 12
-_TAB_HEIGHT: Final = "165px"  # more would push the picture off a laptop's screen
-_ONE_OF_SEVERAL: Final = (
-    "This is the best of {} models that fit the recording. The others may answer differently, so confirm a "
-    "setting with flowrig.replay, which gives the range over all."
-)
-_STOPPED: Final = "Stopped. Below is the last run that finished, which had other settings."
+_FIRST_RUN_SECONDS: Final = 1.0
+_SECONDS_BEFORE_MORE_SEEDS: Final = 0.5  # so that they do not slow the next move of a slider
 _STORY, _EXPORT = "Token story", "Take away"
 
 Named = Iterable[str] | Mapping[str, Sequence[object] | None]
@@ -51,9 +44,11 @@ def explore(
 ) -> "Explorer":
     """Return notebook controls for a scenario, with the figures and a picture of each run.
 
+    In a notebook the runs are done in the background, and so is the first if it takes over a second.
+
     Args:
         scenario: A scenario, the path of its file, or its settings as a mapping. It may also be a
-            recording or a `Fit`, of which the best model is explored.
+            recording or a `Fit`, of which the best model is drawn and all are run for a range.
         settings: The paths to make controls for, in place of those that the scenario sets. A mapping
             also gives each slider's values, like `{"job_queue.every": ["1m", "5m"]}`.
         seed: The seed to start with, in place of the scenario's own.
@@ -65,8 +60,8 @@ def explore(
         280
         >>> explorer.close()
     """
-    best, *others = scenarios_of(scenario)
-    best = with_clients(best.with_seed(seed), clients)
+    models = Models.of(scenario, seed=seed, clients=clients)
+    best = models.best
     if settings is None:
         parameters = [each for each in own_parameters(best) if _has_effect(best, each.path)]
     else:
@@ -74,49 +69,53 @@ def explore(
         paths = [settings] if isinstance(settings, str) else settings
         parameters = [named_parameter(best, path, values.get(path)) for path in paths]
         check_varied(best, [each.path for each in parameters])
-    return Explorer(best, parameters, _ONE_OF_SEVERAL.format(len(others) + 1) if others else "")
+    return Explorer(models, parameters)
 
 
 class Explorer:
-    """The controls and results that `explore` returns. It displays itself as the last value of a cell."""
+    """The controls and results that `explore` returns. It displays itself as the last value of a cell.
 
-    def __init__(self, scenario: Scenario, parameters: list[Parameter], caveat: str = "") -> None:
+    Attributes:
+        pinned: The run that the next ones are shown against, if there is one.
+        widget: The whole display, to put in a layout of your own.
+    """
+
+    def __init__(self, models: Models, parameters: list[Parameter]) -> None:
         self.pinned: Result | None = None
-        self._original = scenario
-        self._result = self._first_result = run(scenario)
+        self._models = models
+        self._result: Result | None = None
+        self._first_result: Result | None = None
+        self._error: BaseException | None = None
         self._changes: dict[str, Any] = {}
-        self._edited: list[Control] = []
-        self._running: BackgroundRun | None = None
-        self._running_changes: dict[str, Any] = {}
-        self._lock = threading.RLock()  # JupyterLab serves widgets on another thread than cells
-        self._update = Debounced(self._start_run, PAUSE_SECONDS)
-        shown = parameters[:MOST_PARAMETERS]
-        self.controls = {
-            parameter.path: SettingControl(parameter, label, self._note)
-            for parameter, label in zip(shown, labels_of(shown), strict=True)
-        }
-        places = _table_places(scenario)
-        tables = [TableControl(scenario, place, self._note) for place in places[:_MOST_TABLES]]
-        self.tables = {table.path: table for table in tables}
-        self.seed = widgets.IntText(scenario.seed, description="seed", layout=sized(110))
-        self.seed.style.description_width = "initial"
-        self.restarts = widgets.Checkbox(True, description="restarts", indent=False, layout=sized(80))
-        self.restarts.layout.display = None if scenario.restart else "none"
-        self.run_pane, self.story_pane = RunPane(self._result), StoryPane()
-        self.export_pane, self.progress = ExportPane(), ProgressPane(self.stop)
-        self.caveat, self.message = widgets.HTML(caveat and markup.block(caveat)), widgets.HTML()
+        self._pinned_changes: dict[str, Any] = {}
+        self._lock = threading.RLock()
+        self._runner, self._more_seeds = Worker(self._lock, self._show_progress), Worker(self._lock)
+        self.editor = Editor(models.best, parameters, self._start_run)
+        self.status, self.run_pane = StatusPane(self.stop, self._start_run), RunPane(models.best)
+        self.story_pane, self.export_pane = StoryPane(), ExportPane()
+        pages = {**self.editor.pages, _STORY: self.story_pane.widget, _EXPORT: self.export_pane.widget}
+        self.tabs = widgets.Tab(list(pages.values()), titles=list(pages))
+        self.tabs.observe(lambda _: self._show_tab(), "selected_index")
         self._unpin = widgets.Button(description="Unpin", disabled=True, layout=sized(70))
-        self.tabs = self._make_tabs(len(parameters) - len(self.controls), len(places) - len(tables))
         self.widget = widgets.VBox(
-            [self.tabs, self._make_toolbar(), self.caveat, self.message, self.run_pane.widget]
+            [self.tabs, self._make_toolbar(), self.status.widget, self.run_pane.widget]
         )
-        self._show_settings()
-        self._show_run()
+        try:
+            self._start_run()
+            self._runner.wait(_FIRST_RUN_SECONDS)
+            if self._error:
+                raise self._error
+        except BaseException:
+            self.close()
+            raise
+        stop_on_interrupt(self)
 
     @property
     def result(self) -> Result:
         """The run of the last settings without a mistake. If that run is under way, this waits for it."""
-        self._settle()
+        self._wait()
+        if self._result is None:
+            raise self._error or ResultError("the first run was stopped; change a setting, or call reset()")
         return self._result
 
     @property
@@ -127,7 +126,7 @@ class Explorer:
     @property
     def changes(self) -> dict[str, Any]:
         """The argument for `Scenario.replace` that makes that scenario from the original."""
-        self._settle()
+        self._wait()
         return dict(self._changes)
 
     @property
@@ -145,188 +144,132 @@ class Explorer:
 
     def reset(self) -> None:
         """Go back to the scenario as it was given."""
-        self._edited.clear()
-        self.seed.value, self.restarts.value = self._original.seed, True
-        self._update.cancel()
-        self._cancel_run()
-        for control in self._all_controls():
-            control.discard_edits()
-        self._show_result(self._first_result, {})
+        with self._lock:
+            self._runner.cancel()
+            self.editor.reset()
+            if self._first_result:
+                self._show_result(self._first_result, {})
+            else:
+                self._start_run()
 
     def stop(self) -> None:
         """Stop the run that is under way, and keep the last one that finished in view."""
-        self._update.cancel()
-        if self._running:
-            self._cancel_run()
-            self.message.value = error_html([_STOPPED])
+        with self._lock:
+            self._more_seeds.cancel()
+            if self._runner.cancel():
+                self.status.show_stopped(self._mark_outdated())
 
     def close(self) -> None:
         """Remove the widgets, and free what the kernel holds for them."""
         self.stop()
         close_all(self.widget)
 
-    def _make_tabs(self, parameters_left_out: int, tables_left_out: int) -> widgets.Tab:
-        def page(controls: Iterable[Control], left_out: int, flow: str) -> widgets.Box:
-            note = [widgets.Label(f"{left_out:,} more are left out; name the settings that you want")]
-            children = [*(control.widget for control in controls), *(note if left_out else [])]
-            return widgets.Box(children, layout=widgets.Layout(flex_flow=flow, max_height=_TAB_HEIGHT))
-
-        pages = {
-            "Settings": page(self.controls.values(), parameters_left_out, "row wrap"),
-            "Action tables": page(self.tables.values(), tables_left_out, "column"),
-            _STORY: self.story_pane.widget,
-            _EXPORT: self.export_pane.widget,
-        }
-        if not self.tables:
-            close_all(pages.pop("Action tables"))
-        tabs = widgets.Tab(list(pages.values()), titles=list(pages))
-        tabs.observe(lambda _: self._show_tab(), "selected_index")
-        return tabs
-
-    def _make_toolbar(self) -> widgets.HBox:
-        pin = widgets.Button(description="Pin this run", icon="thumbtack", layout=sized(110))
-        reset = widgets.Button(description="Reset", tooltip="Back to the scenario as given", layout=sized(70))
-        pin.on_click(lambda _: self.pin())
-        self._unpin.on_click(lambda _: self.unpin())
-        reset.on_click(lambda _: self.reset())
-        for each in (self.seed, self.restarts):
-            each.observe(lambda _: self._ask_for_run(), "value")
-        for choice in self.run_pane.plots:
-            choice.observe(lambda _: self._show_run(), "value")
-        tools = [
-            pin,
-            self._unpin,
-            reset,
-            *self.run_pane.plots,
-            self.seed,
-            self.restarts,
-            self.progress.widget,
-        ]
-        return widgets.HBox(tools, layout=widgets.Layout(flex_flow="row wrap"))
-
-    def _set_pinned(self, result: Result | None) -> None:
-        self.pinned, self._unpin.disabled = result, result is None
-        self._show_run()
-
-    def _note(self, control: Control) -> None:
-        """Record an edit. The latest goes last, so that it wins where two controls hold one setting."""
-        self._edited = [*(each for each in self._edited if each is not control), control]
-        self._ask_for_run()
-
-    def _ask_for_run(self) -> None:
-        self._cancel_run()
-        self._update.ask()
-
-    def _cancel_run(self) -> None:
-        with self._lock:
-            if self._running:
-                self._running.cancel()
-            self._running = None
-            self.progress.hide()
-
-    def _start_run(self) -> None:
-        for control in self._all_controls():
-            control.show_errors([])
+    def _wait(self) -> None:
         try:
-            changes = self._read_changes()
-            scenario = self._original.replace(changes)
-        except FlowrigError as error:
-            self._refuse(error)
-            return
-        with self._lock:
-            self._running = running = BackgroundRun(scenario, self._show_progress, self._finish_run)
-            self._running_changes = changes
-            self.progress.show(0)
-        running.start()
-
-    def _show_progress(self, running: BackgroundRun, share: float) -> None:
-        with self._lock:
-            if running is self._running:
-                self.progress.show(share)
-
-    def _finish_run(self, running: BackgroundRun) -> None:
-        """Show a run that has ended, unless a newer edit has overtaken it or it is shown already."""
-        with self._lock:
-            if running is not self._running:
-                return
-            self._running = None
-            try:
-                self._show_result(running.result(), self._running_changes)
-            except FlowrigError as error:
-                self._refuse(error)
-            except CancelledError:
-                self.message.value = error_html([_STOPPED])
-            finally:
-                self.progress.hide()
-
-    def _settle(self) -> None:
-        """Wait until every edit so far has been run and shown. An interrupt stops the run."""
-        try:
-            self._update.settle()
-            while running := self._running:
-                running.wait()
-                self._finish_run(running)
-                self._update.settle()
+            self._runner.wait()
         except KeyboardInterrupt:
             self.stop()
             raise
 
+    def _make_toolbar(self) -> widgets.HBox:
+        pin = widgets.Button(description="Pin this run", icon="thumbtack", layout=sized(110))
+        reset = widgets.Button(description="Reset", tooltip="Back to the scenario as given", layout=sized(70))
+        pin.on_click(lambda _: self._set_pinned(self._result))  # `pin` would wait, and lock the other buttons
+        self._unpin.on_click(lambda _: self.unpin())
+        reset.on_click(lambda _: self.reset())
+        for choice in self.run_pane.plots:
+            choice.observe(lambda _: self._show_picture(), "value")
+        tools = [pin, self._unpin, reset, *self.run_pane.plots, self.editor.seed, self.editor.restarts]
+        return widgets.HBox(tools, layout=widgets.Layout(flex_flow="row wrap"))
+
+    def _set_pinned(self, result: Result | None) -> None:
+        with self._lock:
+            self.pinned, self._pinned_changes, self._unpin.disabled = result, self._changes, result is None
+            self._show_run()
+
+    def _start_run(self) -> None:
+        def work(checkpoint: Progress) -> Result:
+            return run(self._models.replace(changes).best, progress=checkpoint)
+
+        with self._lock:
+            self._more_seeds.cancel()
+            self._error = None
+            try:
+                changes = self.editor.read_changes()
+            except FlowrigError as error:
+                self._runner.cancel()
+                self._show_error(error)
+            else:
+                self._runner.start(work, partial(self._finish_run, changes), PAUSE_SECONDS)
+
+    def _finish_run(self, changes: dict[str, Any], outcome: Future[Result]) -> None:
+        if error := outcome.exception():
+            self._show_error(error)
+        else:
+            self._show_result(outcome.result(), changes)
+
+    def _show_progress(self, share: float, seconds: float) -> None:
+        self.status.show_progress(share, seconds, self._mark_outdated())
+
+    def _show_error(self, error: BaseException) -> None:
+        self._error = error
+        text = self.editor.show_error(error) if isinstance(error, FlowrigError) else f"It failed: {error!r}."
+        self.status.show_error(text, self._mark_outdated())
+
+    def _mark_outdated(self) -> bool:
+        """Fade the run in view, which no longer matches the controls, and return whether there is one."""
+        self.run_pane.fade(True)
+        return self._result is not None
+
     def _show_result(self, result: Result, changes: dict[str, Any]) -> None:
-        self._changes, self._result, self.message.value = changes, result, ""
+        self._changes, self._result = changes, result
+        if not changes:
+            self._first_result = result
         self._show_run()
-        self._show_settings()
-
-    def _read_changes(self) -> dict[str, Any]:
-        changes = {each.path: each.read() for each in self._edited if not self._is_switched_off(each)}
-        changes |= {} if self.restarts.value else {"restart": None}
-        return changes | ({} if self.seed.value == self._original.seed else {"seed": self.seed.value})
-
-    def _is_switched_off(self, control: Control) -> bool:
-        return control.place[0] == "restart" and not self.restarts.value
-
-    def _refuse(self, error: FlowrigError) -> None:
-        """Put each message by the control that it is about, or else by the one edited last."""
-        problems = error.problems if isinstance(error, InputError) else [Problem(str(error))]
-        messages: dict[Control, list[str]] = {}
-        for problem in problems if self._edited else ():
-            setting = problem.setting or problem.file or ""
-            about = [each for each in self._edited if f"{setting}.".startswith(f"{each.path}.")]
-            control = (about or self._edited)[-1]
-            detail = setting.removeprefix(control.path).removeprefix(".")
-            messages.setdefault(control, []).append(str(Problem(problem.message, detail)))
-        for control, texts in messages.items():
-            control.show_errors(texts)
-        told = (
-            [f"Correct {', '.join(each.path for each in messages)}."]
-            if messages
-            else list(map(str, problems))
-        )
-        self.message.value = error_html([f"{' '.join(told)} Below is the last run that worked."])
-
-    def _all_controls(self) -> list[Control]:
-        return [*self.controls.values(), *self.tables.values()]
-
-    def _show_settings(self) -> None:
-        for control in self._all_controls():
-            control.widget.layout.display = "none" if self._is_switched_off(control) else None
-            if not self._is_switched_off(control):
-                control.show(self._result.scenario)
+        self.run_pane.fade(False)
+        self.status.clear()
+        self.editor.show(result.scenario)
 
     def _show_run(self) -> None:
-        self.run_pane.show(self._result, self.pinned)
+        if self._result is None:
+            return
+        self._show_picture()
+        self.run_pane.show_figures(self._result, self.pinned)
+        self.run_pane.show_certainty(one_run_in_words(len(self._models.scenarios), self.pinned is not None))
         self._show_tab()
+        # Nobody watches a script's explorer, and a user's own code is not called more often than asked.
+        if running_loop() and not self._models.best.clients:
+            self._start_more_seeds()
+
+    def _start_more_seeds(self) -> None:
+        """Find out how far the losses in view depend on the seed, or on which model of a recording is run."""
+        sides = [self._pinned_changes, self._changes] if self.pinned else [self._changes]
+
+        def work(checkpoint: Progress) -> str | None:
+            rows = measure_losses([self._models.replace(changes) for changes in sides], checkpoint)
+            return variation_in_words(rows, len(self._models.scenarios)) if rows else None
+
+        def show(outcome: Future[str | None]) -> None:
+            if not outcome.exception() and (text := outcome.result()):
+                self.run_pane.show_certainty(text)
+
+        self._more_seeds.start(work, show, _SECONDS_BEFORE_MORE_SEEDS)
+
+    def _show_picture(self) -> None:
+        if self._result:
+            self.run_pane.show_picture(self._result, self.pinned)
 
     def _show_tab(self) -> None:
         """Draw only the tab in view, so that a slider does not wait for the others."""
         title = self.tabs.titles[self.tabs.selected_index or 0]
-        if title == _STORY:
+        if title == _STORY and self._result:
             self.story_pane.show(self._result)
-        elif title == _EXPORT:
-            self.export_pane.show(self._result.scenario, self._changes)
+        elif title == _EXPORT and self._result:
+            self.export_pane.show(self._result.scenario, self._changes, self._models.best.clients or {})
 
     def __repr__(self) -> str:
-        paths = "\n".join(f"  {control.path}" for control in self._all_controls())
-        return f"An explorer of {self._original.name}. In a running notebook it has controls for:\n{paths}"
+        paths = "\n".join(f"  {control.path}" for control in self.editor.controls)
+        return f"An explorer of {self._models.best.name}. In a running notebook it has controls for:\n{paths}"
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**self.widget._repr_mimebundle_(**options), "text/plain": repr(self)}
@@ -338,12 +281,3 @@ def _has_effect(scenario: Scenario, path: str) -> bool:
     except FlowrigError:
         return False
     return True
-
-
-def _table_places(scenario: Scenario) -> list[SettingPath]:
-    return [
-        tuple(map(str, (*scenario.flow.positions[name].where, *table.where)))
-        for name, step in scenario.steps.items()
-        if name not in (scenario.clients or ())
-        for table in step.action_tables()
-    ]

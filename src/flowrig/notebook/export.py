@@ -4,10 +4,12 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from pprint import pformat
 from textwrap import indent
 from typing import Any
 
+from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.core.errors import ScenarioError
 from flowrig.scenario.keys import without_keys
 from flowrig.scenario.model import Scenario, load
@@ -19,7 +21,7 @@ def exported_yaml(scenario: Scenario) -> str:
     return without_keys(scenario).to_yaml(folder=Path())
 
 
-def exported_python(scenario: Scenario, changes: Mapping[str, Any]) -> str:
+def exported_python(scenario: Scenario, changes: Mapping[str, Any], clients: ClientsLike) -> str:
     """Return Python that repeats the run, whatever variables the notebook has.
 
     It loads the scenario's file and applies `changes` if that gives this scenario, and otherwise spells the
@@ -32,13 +34,21 @@ def exported_python(scenario: Scenario, changes: Mapping[str, Any]) -> str:
     else:
         document = to_document(without_keys(scenario), short=True, folder=Path())
         making = f"flowrig.load(\n{_indented(document)}\n)"
-    functions = ", ".join(f"{step!r}: ..." for step in scenario.clients or ())
-    running = (
-        f"flowrig.run(scenario, clients={{{functions}}})  # put in your functions"
-        if functions
-        else "flowrig.run(scenario)"
-    )
+    running = f"flowrig.run(scenario{_clients_argument(Clients.of(clients))})"
     return f"import flowrig\n\nscenario = {making}\nresult = {running}"
+
+
+def _clients_argument(clients: Clients) -> str:
+    """Name each function as `module:function`. One that has no such name is left for the user to put in."""
+
+    def written(step: str, name: str) -> str:
+        with suppress(ValueError, ImportError, AttributeError):
+            if resolve_name(name) == clients[step]:
+                return repr(name)
+        return "YOUR_FUNCTION"
+
+    functions = ", ".join(f"{step!r}: {written(step, name)}" for step, name in clients.names.items())
+    return f", clients={{{functions}}}" if functions else ""
 
 
 def _follows_from_file(scenario: Scenario, file: str, changes: Mapping[str, Any]) -> bool:

@@ -1,14 +1,16 @@
-"""The explorer's panes: a run's figures and picture, one token's story, and the scenario to export."""
+"""The explorer's panes: a run, its progress, one token's story, and the scenario to export."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Final
 
 import ipywidgets as widgets
 from markupsafe import Markup
 
+from flowrig.clients.functions import ClientsLike
 from flowrig.core.errors import ResultError
 from flowrig.notebook.controls import error_html, sized
 from flowrig.notebook.export import exported_python, exported_yaml
+from flowrig.notebook.variation import change_in_words
 from flowrig.render import markup
 from flowrig.render.changes import changes_table
 from flowrig.render.plots.panels import PANELS
@@ -20,51 +22,92 @@ from flowrig.render.tables import as_html
 from flowrig.results.result import Result
 from flowrig.scenario.model import Scenario
 
+_FADED: Final = "flowrig-faded"
+_OUTDATED: Final = " Below is the last run that finished, which had other settings."
+
 
 class RunPane:
-    """The headline figures, the verdicts and two plots of the user's choice."""
+    """What a run comes to: a few sentences, two plots of the user's choice, the figures and the verdicts."""
 
-    def __init__(self, first: Result) -> None:
-        second = "attempts" if first.summary["calls"] else "durations"
+    def __init__(self, scenario: Scenario) -> None:
         self.plots = [
             widgets.Dropdown(options=list(PANELS), value=name, tooltip="What to plot", layout=sized(110))
-            for name in ("outcomes", second)
+            for name in ("outcomes", "attempts" if scenario.endpoints else "durations")
         ]
-        self.figures, self.picture, self.verdicts = widgets.HTML(), widgets.HTML(), widgets.HTML()
-        self.widget = widgets.VBox([self.figures, self.picture, self.verdicts])
+        self.lead, self.picture, self.figures = widgets.HTML(), widgets.HTML(), widgets.HTML()
+        self._change = ""
+        style = widgets.HTML(f"<style>.{_FADED} {{opacity: 0.4}}</style>", layout={"display": "none"})
+        self.widget = widgets.VBox([style, self.lead, self.picture, self.figures])
         self.widget.add_class("jp-RenderedHTMLCommon")  # so that its tables look like a notebook's own
 
-    def show(self, result: Result, pinned: Result | None) -> None:
-        """Display a run, beside the pinned one if there is one."""
+    def show_picture(self, result: Result, pinned: Result | None) -> None:
+        """Draw a run. A pinned run takes the second plot's place, so that it is as quick and as small."""
         plots = list(dict.fromkeys(each.value for each in self.plots))
-        runs = {"pinned": pinned, "now": result} if pinned else {"": result}
-        changes = [Markup(as_html([changes_table(pinned.scenario, result.scenario)]))] if pinned else []
-        self.figures.value, self.verdicts.value = (
-            _flat(headline_html(runs)),
-            _flat(verdicts_html(result, "now" if pinned else ""), *changes),
-        )
-        # The pinned run takes the second plot's place, so that the answer is as quick and as small.
         self.plots[1].layout.display = "none" if pinned else None
-        drawn = side_by_side_picture(runs, plots[:1]) if pinned else overview_picture(result, plots)
-        self.picture.value = _flat(drawn)
+        if pinned:
+            self.picture.value = _flat(side_by_side_picture({"pinned": pinned, "now": result}, plots[:1]))
+        else:
+            self.picture.value = _flat(overview_picture(result, plots))
+
+    def show_figures(self, result: Result, pinned: Result | None) -> None:
+        """Display a run's figures and verdicts, against the pinned run if there is one."""
+        self._change = change_in_words(pinned, result) if pinned else ""
+        if pinned:
+            self.figures.value = _flat(
+                headline_html({"pinned": pinned, "now": result}),
+                Markup(as_html([changes_table(pinned.scenario, result.scenario)])),
+                verdicts_html(result, "now"),
+            )
+        else:
+            self.figures.value = _flat(headline_html({"": result}), verdicts_html(result))
+
+    def show_certainty(self, text: str) -> None:
+        """Display, above the picture, any change from the pinned run and how far chance could move it."""
+        self.lead.value = _flat(Markup("<b>{}</b> {}").format(self._change, text))
+
+    def fade(self, is_faded: bool) -> None:
+        """Fade the whole pane, or show it in full again."""
+        (self.widget.add_class if is_faded else self.widget.remove_class)(_FADED)
 
 
-class ProgressPane:
-    """A progress bar and a button to stop the run, which are shown only while a run is under way."""
+class StatusPane:
+    """A line that is there only while the run in view is not that of the controls, and says why.
 
-    def __init__(self, stop: Callable[[], None]) -> None:
-        self.bar = widgets.FloatProgress(max=1, layout=sized(70))
+    `has_run` tells each method whether an earlier run is in view.
+    """
+
+    def __init__(self, stop: Callable[[], None], run_again: Callable[[], None]) -> None:
         self.stop = widgets.Button(description="Stop", tooltip="Stop this run", layout=sized(60))
+        self.run_again = widgets.Button(description="Run again", layout=sized(90))
         self.stop.on_click(lambda _: stop())
-        self.widget = widgets.HBox([self.bar, self.stop], layout=widgets.Layout(visibility="hidden"))
+        self.run_again.on_click(lambda _: run_again())
+        self.bar, self.message = widgets.FloatProgress(max=1, layout=sized(120)), widgets.HTML()
+        self._tools = [self.stop, self.bar, self.run_again]
+        self.widget = widgets.HBox([*self._tools, self.message], layout={"align_items": "center"})
+        self.clear()
 
-    def show(self, share: float) -> None:
-        """Display the share of the run that is done, from 0 to 1."""
-        self.bar.value, self.widget.layout.visibility = share, None
+    def show_progress(self, share: float, seconds: float, has_run: bool) -> None:
+        """Display the share of the run that is done, from 0 to 1, with a button to stop it."""
+        self.bar.value = share
+        text = f"Running: {int(share * 100)}% after {seconds:.0f} s.{_OUTDATED * has_run}"
+        self._show(_flat(text), self.stop, self.bar)
 
-    def hide(self) -> None:
-        """Hide the bar and the button, but keep their room so that the page does not jump."""
-        self.widget.layout.visibility = "hidden"
+    def show_stopped(self, has_run: bool) -> None:
+        """Display that the run was stopped, with a button to start it again."""
+        self._show(error_html([f"Stopped.{_OUTDATED * has_run}"]), self.run_again)
+
+    def show_error(self, text: str, has_run: bool) -> None:
+        """Display why the controls' settings cannot be run."""
+        self._show(error_html([f"{text}{_OUTDATED * has_run}"]))
+
+    def clear(self) -> None:
+        """Hide the line."""
+        self._show("")
+
+    def _show(self, html: str, *tools: widgets.Widget) -> None:
+        for tool in self._tools:
+            tool.layout.display = None if tool in tools else "none"
+        self.message.value, self.widget.layout.display = html, None if html else "none"
 
 
 class StoryPane:
@@ -97,10 +140,11 @@ class StoryPane:
         except ResultError as error:
             self.story.value = error_html([str(error)])
             return
-        plot = TokenPlot(View(result), self.token.value)
+        view = View(result)
+        plot = TokenPlot(view, self.token.value)
         timeline = picture(plot.draw, 9.8, plot.height)
         scrolling = Markup('<div style="max-height:240px;overflow:auto">{}</div>').format(markup.lines(story))
-        others = ", ".join(map(str, notable_tokens(View(result))))
+        others = ", ".join(map(str, notable_tokens(view)))
         self.story.value = _flat(markup.paragraph(f"Worth a look: {others}"), timeline, scrolling)
 
 
@@ -110,15 +154,15 @@ class ExportPane:
     def __init__(self) -> None:
         self.widget = widgets.HTML()
 
-    def show(self, scenario: Scenario, changes: Mapping[str, Any]) -> None:
-        """Display a scenario, and the changes that the explorer made to arrive at it."""
+    def show(self, scenario: Scenario, changes: Mapping[str, Any], clients: ClientsLike) -> None:
+        """Display a scenario, with the explorer's changes that led to it and the functions that it ran."""
         text = exported_yaml(scenario)
         layout = Markup('<a download="{}.yaml" href="{}" style="text-decoration:underline">download</a>')
         link = layout.format(scenario.name, markup.data_url(text.encode(), "application/yaml"))
         selectable = Markup('<div style="max-height:120px;overflow:auto;user-select:all">{}</div>')
         self.widget.value = _flat(
             markup.heading("In Python"),
-            selectable.format(markup.lines(exported_python(scenario, changes))),
+            selectable.format(markup.lines(exported_python(scenario, changes, clients))),
             markup.heading("As a file", link),
             selectable.format(markup.lines(text)),
         )

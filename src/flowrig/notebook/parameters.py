@@ -20,8 +20,6 @@ from flowrig.scenario.writing import to_document, to_flow
 SettingPath = tuple[str, ...]
 """A setting's full path, with every list position written out."""
 
-MOST_PARAMETERS: Final = 40
-
 _NOT_ADJUSTABLE: Final = frozenset(
     {
         "version",
