@@ -196,6 +196,20 @@ def test_a_finally_clause_cannot_connect_once_the_run_is_over(run_client, addres
     assert result.summary["unfinished"] == len(reached) == 150
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_finalizer_of_dropped_objects_cannot_connect_after_the_run(run_client, address):
+    class Batch:
+        def __del__(self):
+            httpx.post("http://{}:{}/".format(*address), timeout=0.1, trust_env=False)
+
+    def send(token):
+        batch = Batch()
+        batch.cycle = batch
+
+    with contextlib.suppress(ClientError):  # if the collector happens to run before the end
+        run_client(send)
+
+
 @pytest.mark.usefixtures("without_kernel")
 def test_code_that_had_to_be_left_behind_stays_guarded(run_client, address, monkeypatch):
     monkeypatch.setattr(supervisor, "LONGEST_TURN", 0.2)

@@ -12,9 +12,10 @@ from typing import Any, Final, NoReturn
 
 from typing_extensions import override
 
-from flowrig.clients.scheduler import NEVER_FINALIZED, GreenThread, Scheduler, micros_in
+from flowrig.clients.scheduler import GreenThread, Scheduler
+from flowrig.wire.patching.clocks import RESOLUTION, micros_in
+from flowrig.wire.patching.cpython import keep_for_ever
 
-_RESOLUTION: Final = 0.99e-6
 _ROUNDS_TO_UNWIND: Final = 20
 
 
@@ -32,7 +33,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._rounds_since_stop = 0
         self.on_close: Callable[[], object] = lambda: None
         super().__init__()
-        self._selector, self._clock_resolution = self, _RESOLUTION
+        self._selector, self._clock_resolution = self, RESOLUTION
 
     @override
     def time(self) -> float:
@@ -79,7 +80,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self.stop()
             with suppress(BaseException):
                 self.run_forever()  # which returns after one round
-        NEVER_FINALIZED.extend(asyncio.all_tasks(self))
+        keep_for_ever(*asyncio.all_tasks(self))
         if not self.is_running():
             self.close()
 

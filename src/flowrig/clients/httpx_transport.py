@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Final
 
 from flowrig.clients.messages import ClientRequest, ClientResponse
-from flowrig.clients.scheduler import micros_in
 from flowrig.clients.waiting import BlockingWaiter, TaskWaiter, WaiterMaker, run_blocking
 from flowrig.core.units import SECOND
 from flowrig.rules.codes import CONNECT_ERROR, TIMEOUT
+from flowrig.wire.patching.clocks import micros_in
 
 if TYPE_CHECKING:
     from flowrig.clients.runtime import Runtime

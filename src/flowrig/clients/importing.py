@@ -9,7 +9,7 @@ from greenlet import GreenletExit
 from flowrig.clients.errors import ClientError
 from flowrig.clients.failures import describe_exception
 from flowrig.clients.frames import UserCode, stack_from
-from flowrig.clients.patching import network_refused
+from flowrig.clients.network_guard import network_refused
 from flowrig.core.errors import Problem
 
 _Value = TypeVar("_Value")
@@ -19,7 +19,7 @@ def guarded_import(name: str, load: Callable[[], _Value]) -> _Value:
     """Call `load` with the network refused, and raise ClientError if it fails or tries the network."""
     code, refusals = UserCode([]), []
 
-    def refuse() -> NoReturn:
+    def refuse(_: str) -> NoReturn:
         message = (
             f"importing {name} tries to use the real network, and was stopped; move that into a function"
         )

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from flowrig.clients.frames import is_called_by_tool
-from flowrig.clients.scheduler import GreenThread, Scheduler, micros_in
+from flowrig.clients.scheduler import GreenThread, Scheduler
+from flowrig.wire.patching.clocks import micros_in
 
 LOCK: Final = type(threading.Lock())
 RLOCK: Final = type(threading.RLock())

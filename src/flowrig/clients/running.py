@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Final
 
-from flowrig.clients import cpython
 from flowrig.clients.behaviour import ClientBehaviour
 from flowrig.clients.errors import ClientError
 from flowrig.clients.frames import UserCode
 from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.clients.leftover_state import MOST_OBJECTS, ReachableState
+from flowrig.clients.network_guard import network_refused, spawning_refused
 from flowrig.clients.patching import is_in_run, patched
 from flowrig.clients.runtime import Runtime
 from flowrig.clients.supervisor import Supervisor
@@ -78,8 +78,6 @@ class _Run:
         """Make the run, and return its records and the bugs that it met."""
         if is_in_run():
             raise ClientError("client code cannot start a run of its own")
-        if not cpython.is_supported():
-            raise ClientError("client code can be simulated only on CPython with its GIL")
         for step in self._clients:
             self._scenario.endpoint(step)
         with _one_run_at_a_time:
@@ -100,10 +98,15 @@ class _Run:
         makers = dict.fromkeys(self._clients, self._behaviour)
         simulation = Simulation(self._scenario, self._targets, self._supervisor.report, makers)
         runtime = self._steps[0].runtime
-        runtime.time.start_monotonic_at(state.latest_monotonic_reading())
         state.move_clock_readings(self._scenario.start_moment)
         try:
-            with patched(runtime):
+            with (
+                network_refused(runtime.refuse),
+                spawning_refused(runtime.refuse),
+                runtime.clocks.installed(state.latest_monotonic_reading()),
+                patched(runtime),
+                runtime.scheduler.watching_the_collector(),
+            ):
                 try:
                     runtime.scheduler.thread_locals.manage(state.thread_locals)
                     simulation.run()

@@ -6,26 +6,28 @@ from types import FrameType
 from typing import TYPE_CHECKING, Final, NoReturn
 from weakref import WeakKeyDictionary
 
+from typing_extensions import override
+
 from flowrig.clients.errors import ClientError
 from flowrig.clients.event_loop import VirtualLoop
 from flowrig.clients.executors import Executors
 from flowrig.clients.frames import UserCode, stack_from
 from flowrig.clients.locks import Locks
+from flowrig.clients.network_guard import NETWORK
 from flowrig.clients.progress_guard import ProgressGuard
 from flowrig.clients.scheduler import GreenThread, Scheduler
-from flowrig.clients.virtual_time import VirtualTime
 from flowrig.clients.waiting import Slots
 from flowrig.core.errors import Problem
 from flowrig.engine.world import World
+from flowrig.wire.patching.clocks import VirtualClocks
 
 if TYPE_CHECKING:
     from flowrig.clients.invocation import Invocation
 
-NETWORK: Final = (
-    "tries to use the real network, and was stopped before anything was sent; only httpx, httpx2, requests "
-    "and urllib3 reach the targets, so replace this call for the test"
+_IN_FINALIZER: Final = (
+    "waits or sends a request in a finalizer, such as __del__, which the garbage collector may run during "
+    "any delivery; close that object in the function"
 )
-_BUSY_WAIT: Final = "reads the clock again and again without waiting, so no time passes; sleep in that loop"
 _REAL_SIGNAL: Final = "waits for a real thread, which is outside the simulation; do that work in the function"
 _DEADLOCK: Final = "waits for a lock, an event or a queue that nothing in the run will release"
 
@@ -36,10 +38,10 @@ class Runtime:
     """The surroundings of client code during one run."""
 
     def __init__(self, world: World, code: UserCode) -> None:
-        self.world, self.code, self.zone = world, code, world.scenario.timezone
+        self.world, self.code = world, code
         self.progress = ProgressGuard(world)
-        self.scheduler = Scheduler(world.clock, self._may_go_on)
-        self.time = VirtualTime(self.scheduler, world.epoch, lambda: self.refuse(_BUSY_WAIT))
+        self.scheduler = Scheduler(world.clock, self._may_go_on, self._finalizer_error)
+        self.clocks = _RunClocks(self)
         self.locks = Locks(self.scheduler)
         self.executors = Executors(self.scheduler)
         self.context = contextvars.copy_context()
@@ -50,6 +52,11 @@ class Runtime:
         self._loops: dict[VirtualLoop, None] = {}
         self._main_loop: VirtualLoop | None = None
         self._pools: WeakKeyDictionary[object, Slots] = WeakKeyDictionary()
+
+    @property
+    def is_active(self) -> bool:
+        """Whether client code is running, and not the engine."""
+        return self.scheduler.current is not None
 
     @property
     def invocation(self) -> "Invocation":
@@ -68,7 +75,7 @@ class Runtime:
 
     def new_event_loop(self) -> VirtualLoop:
         """Return a new event loop in virtual time."""
-        loop = VirtualLoop(self.scheduler, self.time.monotonic, lambda: self.refuse(NETWORK))
+        loop = VirtualLoop(self.scheduler, self.clocks.monotonic, lambda: self.refuse(NETWORK))
         self._loops[loop] = None
         loop.on_close = lambda: self._loops.pop(loop, None)
         return loop
@@ -107,12 +114,41 @@ class Runtime:
         self.scheduler.close()
         for loop in list(self._loops):
             self.scheduler.run_now(loop.unwind, self.context.copy())
+        self.scheduler.collect_garbage()
         self.locks.release_all()
 
     def _error_in(self, thread: GreenThread, problem: str) -> ClientError:
         return self.error(problem, thread.greenlet.gr_frame, next(iter(self.progress.under_way), self.latest))
 
+    def _finalizer_error(self) -> ClientError:
+        return self.error(_IN_FINALIZER, sys._getframe(), self.latest)
+
     def _may_go_on(self, thread: GreenThread) -> bool:
         if problem := self.progress.count_wait():
             raise self._error_in(thread, problem)
         return not self.progress.is_over
+
+
+class _RunClocks(VirtualClocks):
+    """The clocks that green threads see."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime.world)
+        self._runtime, self._scheduler = runtime, runtime.scheduler
+
+    @property
+    @override
+    def is_active(self) -> bool:
+        return self._scheduler.current is not None
+
+    @override
+    def _turns(self) -> int:
+        return self._scheduler.turns
+
+    @override
+    def _wait(self, micros: int) -> None:
+        self._scheduler.wait(micros)
+
+    @override
+    def _refuse(self, problem: str) -> NoReturn:
+        self._runtime.refuse(problem)

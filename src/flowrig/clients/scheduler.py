@@ -2,26 +2,23 @@
 
 import asyncio
 import contextvars
-import math
+import gc
 import sys
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, Final, NoReturn
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
 from flowrig.clients.thread_locals import ThreadLocals
-from flowrig.core.units import LONGEST, SECOND
+from flowrig.core.units import LONGEST
 from flowrig.engine.clock import NORMAL, Clock
+from flowrig.wire.patching.cpython import keep_for_ever
 
 _MOST_EXITS_IGNORED: Final = 100
-
-NEVER_FINALIZED: Final[list[object]] = []
-"""Code that would not unwind. If it were collected, its `finally` clauses would run outside the guard."""
-
-# greenlet can corrupt memory when it frees the main greenlet of a thread that has ended, so none is freed.
-# Each takes a few hundred bytes.
-_main_greenlets: list[greenlet] = []
+_OBJECTS_BETWEEN_COLLECTIONS: Final = 10_000
 
 
 class GreenThread:
@@ -42,8 +39,16 @@ class GreenThread:
 class Scheduler:
     """Gives green threads their turns, each as an event of the clock. Times are microseconds."""
 
-    def __init__(self, clock: Clock, may_go_on: Callable[[GreenThread], bool]) -> None:
-        """`may_go_on` is asked whenever a wait times out. If it says no, the thread waits for `unpark`."""
+    def __init__(
+        self,
+        clock: Clock,
+        may_go_on: Callable[[GreenThread], bool],
+        finalizer_error: Callable[[], BaseException],
+    ) -> None:
+        """`may_go_on` is asked whenever a wait times out. If it says no, the thread waits for `unpark`.
+
+        `finalizer_error` makes the error for code that waits while the garbage collector is running it.
+        """
         self.clock = clock
         self.current: GreenThread | None = None
         """The green thread whose turn it is, or None while the engine runs."""
@@ -54,11 +59,36 @@ class Scheduler:
         self.is_closed = False
         self.parked: list[tuple[GreenThread, int]] = []
         self._engine = getcurrent()
-        _main_greenlets.append(self._engine)
+        # greenlet can corrupt memory when it frees the main greenlet of a thread that has ended.
+        keep_for_ever(self._engine)
+        self._finalizer_error, self._is_collecting = finalizer_error, False
+        self._oldest_generation = 0
+        """The oldest of the collector's generations that the run's objects can have reached."""
         self.thread_locals, self._may_go_on = ThreadLocals(), may_go_on
         self._threads: dict[GreenThread, None] = {}
         self._exits = Counter[object]()
         self._deferred: deque[Callable[[], object]] = deque()
+
+    @contextmanager
+    def watching_the_collector(self) -> Iterator[None]:
+        """Note when the garbage collector runs in this thread, and let it run less often.
+
+        It keeps its lists on the C stack, which a switch of greenlets overwrites, so no green thread may
+        wait during a collection. Among many waiting calls, it would also take a quarter of the time.
+        """
+        own_thread, thresholds = get_ident(), gc.get_threshold()
+
+        def note(phase: str, details: dict[str, int]) -> None:
+            self._is_collecting = phase == "start" and get_ident() == own_thread
+            self._oldest_generation = max(self._oldest_generation, min(details["generation"] + 1, 2))
+
+        gc.callbacks.append(note)
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS), *thresholds[1:])
+        try:
+            yield
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(note)
 
     def spawn(self, work: Callable[[], object], context: contextvars.Context) -> GreenThread:
         """Start a green thread at this instant. An exception that `work` lets out stops the run."""
@@ -83,6 +113,8 @@ class Scheduler:
         """Suspend the current green thread until it is woken, or until the timeout has passed."""
         thread = self.current
         assert thread is not None
+        if self._is_collecting:
+            self.fail(self._finalizer_error())
         self.exit_if_stopped()
         thread.has_timeout = timeout is not None and timeout < LONGEST
         if timeout is not None and thread.has_timeout:
@@ -142,7 +174,8 @@ class Scheduler:
 
     def abandon(self) -> None:
         """Never run the current green thread again."""
-        while self.current is not None:
+        while self.current is not None and not self._is_collecting:
+            keep_for_ever(getcurrent())  # or its `finally` clauses would run later, outside the guard
             self._suspend(self.current)
 
     def close(self) -> None:
@@ -151,11 +184,14 @@ class Scheduler:
         for thread in list(self._threads):
             if thread.greenlet:  # it has started, and has not ended
                 self._give_turn(thread)
-        NEVER_FINALIZED.extend(thread for thread in self._threads if thread.greenlet)
 
     def run_now(self, work: Callable[[], object], context: contextvars.Context) -> None:
         """Give a new green thread a single turn, as for cleaning up when the clock has stopped."""
         self._give_turn(self.spawn(work, context))
+
+    def collect_garbage(self) -> None:
+        """Run the finalizers of what the client code has dropped. Later on, nothing would guard them."""
+        self.run_now(lambda: gc.collect(self._oldest_generation), contextvars.Context())
 
     @property
     def has_timeouts(self) -> bool:
@@ -201,10 +237,3 @@ class Scheduler:
         finally:
             self.current = None
             thread.locals = self.thread_locals.take_out()
-
-
-def micros_in(seconds: float) -> int:
-    """Return a wait in whole microseconds. Any wait above zero takes at least one, so that time moves."""
-    if math.isnan(seconds):
-        raise ValueError("Invalid value NaN (not a number)")
-    return max(round(min(seconds * SECOND, LONGEST)), 1) if seconds > 0 else 0

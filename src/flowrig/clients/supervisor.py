@@ -8,17 +8,19 @@ import contextvars
 import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Final, Generic, TypeVar
 
 from greenlet import GreenletExit
 
-from flowrig.clients.cpython import raise_in_thread
 from flowrig.clients.frames import packages_on
-from flowrig.clients.runtime import NETWORK, Runtime
+from flowrig.clients.network_guard import NETWORK
+from flowrig.clients.runtime import Runtime
 from flowrig.clients.seccomp import NetworkFilter
 from flowrig.engine.simulation import Progress
+from flowrig.wire.patching.cpython import raise_in_thread
 
 LONGEST_TURN: float = 8.0
 """The seconds for which client code may run without waiting. An import may take eight times as long."""
@@ -65,6 +67,7 @@ class Supervisor(Generic[_Result]):
             while not self._ended.wait(_TICK):
                 self._check(thread)
             self._check(thread)
+            thread.join()  # so that the interpreter does not exit while greenlet tidies up after it
         except BaseException as error:  # also Ctrl-C
             self._errors.insert(0, error)
             self._stop(thread, error)
@@ -90,7 +93,8 @@ class Supervisor(Generic[_Result]):
         if (runtime := self.runtime) is None:
             return
         if self.network_filter and self.network_filter.has_stopped_a_call:
-            error = runtime.error(NETWORK, _frame_of(thread), runtime.latest)
+            with _frame_of(thread) as frame:
+                error = runtime.error(NETWORK, frame, runtime.latest)
             runtime.scheduler.fail(error)
             self.network_filter.close()
             raise error
@@ -101,15 +105,14 @@ class Supervisor(Generic[_Result]):
             self._ticks_in_turn + 1 if is_same_turn else 0,
         )
         if (seconds := self._ticks_in_turn * _TICK) > LONGEST_TURN:
-            frame = _frame_of(thread)
-            packages = set(packages_on(frame))
+            with _frame_of(thread) as frame:
+                packages = set(packages_on(frame))
+                error = runtime.error(_STUCK.format(LONGEST_TURN), frame, runtime.latest)
             is_importing = bool(packages & {"importlib", "_frozen_importlib"})
-            if packages & _DEBUGGERS or (is_importing and seconds < 8 * LONGEST_TURN):
-                self._ticks_in_turn *= is_importing
-                return
-            raise runtime.scheduler.failure or runtime.error(
-                _STUCK.format(LONGEST_TURN), frame, runtime.latest
-            )
+            if packages & _DEBUGGERS:
+                self._ticks_in_turn = 0
+            elif not is_importing or seconds >= 8 * LONGEST_TURN:
+                raise runtime.scheduler.failure or error
 
     def _stop(self, thread: threading.Thread, error: BaseException) -> None:
         """Unwind the run. A thread that is blocked in C is left behind, and stays under the guard."""
@@ -133,12 +136,16 @@ class Supervisor(Generic[_Result]):
                 raise_in_thread(thread.ident or 0, Abandon if tick > _TICKS_TO_UNWIND // 4 else GreenletExit)
 
 
-def _frame_of(thread: threading.Thread) -> FrameType | None:
-    """Return the frame that a thread is in. In Python 3.11, a collection during this can corrupt memory."""
+@contextmanager
+def _frame_of(thread: threading.Thread) -> Iterator[FrameType | None]:
+    """Yield the frame that a thread is in, with the garbage collector paused.
+
+    In Python 3.11, a collection while another thread's frames are being read can corrupt memory.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        return sys._current_frames().get(thread.ident or 0)
+        yield sys._current_frames().get(thread.ident or 0)
     finally:
         if was_enabled:
             gc.enable()

@@ -15,9 +15,9 @@ from urllib3.exceptions import NewConnectionError
 
 from flowrig.clients.httpx_transport import PHRASES
 from flowrig.clients.messages import ClientRequest
-from flowrig.clients.scheduler import micros_in
 from flowrig.clients.waiting import BlockingWaiter, run_blocking
 from flowrig.rules.codes import CONNECT_ERROR, TIMEOUT
+from flowrig.wire.patching.clocks import micros_in
 
 if TYPE_CHECKING:
     from flowrig.clients.runtime import Runtime

@@ -11,13 +11,14 @@ import sysconfig
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import BuiltinFunctionType
 from typing import Any, Final
 
 _FASTCALL_WITH_KEYWORDS: Final = 0x80 | 0x02
+_CODE_FIELDS: Final = ("definition", "self", "call")
 _NEW_FUNCTION: Final = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 
-_definitions: dict[str, "_MethodDefinition"] = {}  # functions point into these, so none is ever freed
 _retired: deque[object] = deque(maxlen=1024)  # another thread may be just entering one of these
 
 
@@ -59,12 +60,7 @@ def copy_of(function: BuiltinFunctionType) -> Callable[..., Any]:
 @contextmanager
 def redirected(function: BuiltinFunctionType, replacement: Callable[..., Any]) -> Iterator[None]:
     """Make a built-in function call `replacement`, under whichever names it has been imported."""
-    name = function.__name__
-    if name not in _definitions:
-        # This C function calls its first argument, which for a built-in is the object in `self`.
-        code = ctypes.cast(ctypes.pythonapi.PyObject_Vectorcall, ctypes.c_void_p)
-        _definitions[name] = _MethodDefinition(name.encode(), code, _FASTCALL_WITH_KEYWORDS, None)
-    substitute = _new_function(ctypes.addressof(_definitions[name]), replacement)
+    substitute = _new_function(_forwarding_definition(function.__name__), replacement)
     _swap_code(function, substitute)
     try:
         yield
@@ -95,6 +91,21 @@ def raise_in_thread(thread_id: int, kind: type[BaseException]) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(kind))
 
 
+def keep_for_ever(*objects: object) -> None:
+    """Never let these objects be freed. A list of them would be cleared when the interpreter exits."""
+    for each in objects:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+
+
+@cache
+def _forwarding_definition(name: str) -> int:
+    """Return the address of a definition for built-in functions that call the object in their `self`."""
+    code = ctypes.cast(ctypes.pythonapi.PyObject_Vectorcall, ctypes.c_void_p)
+    definition = _MethodDefinition(name.encode(), code, _FASTCALL_WITH_KEYWORDS, None)
+    keep_for_ever(definition)  # a function reads its definition even while it is being freed
+    return ctypes.addressof(definition)
+
+
 def _new_function(definition: int, self: object) -> Callable[..., Any]:
     function: Callable[..., Any] = _NEW_FUNCTION(("PyCFunction_NewEx", ctypes.pythonapi))(
         definition, self, None
@@ -104,10 +115,8 @@ def _new_function(definition: int, self: object) -> Callable[..., Any]:
 
 def _swap_code(one: object, other: object) -> None:
     """Exchange what two built-in functions do. Each takes over the other's reference to its `self`."""
-    first, second = _Function.from_address(id(one)), _Function.from_address(id(other))
-    a, b = first.fields, second.fields
-    # Each is assigned whole, so that another thread never calls a function that is half changed.
-    first.fields, second.fields = (
-        _FunctionFields(b.definition, b.self, a.module, a.weakrefs, b.call),
-        _FunctionFields(a.definition, a.self, b.module, b.weakrefs, a.call),
-    )
+    first, second = (_Function.from_address(id(each)).fields for each in (one, other))
+    holders = [first] * len(_CODE_FIELDS) + [second] * len(_CODE_FIELDS)
+    values = [getattr(source, name) for source in (second, first) for name in _CODE_FIELDS]
+    # This loop runs in C and holds the GIL, so no other thread meets a function that is half changed.
+    deque(map(setattr, holders, _CODE_FIELDS * 2, values), maxlen=0)
