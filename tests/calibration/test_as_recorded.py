@@ -31,7 +31,7 @@ def test_folding_makes_messages_of_the_same_calls(log, times):
     assert times(result, "attempts", "sent") == [0, 1, 3, 4, 40]
     assert result.attempts["token"].tolist() == [1, 2, 2, 3, 2]
     assert (result.folded, result.summary["completed"]) == (2, 3)
-    assert "connect_error -> retry" in result.explain(2)
+    assert "connect_error -> sent again" in result.explain(2)
 
 
 def test_speed_scale_and_filter(log, times):

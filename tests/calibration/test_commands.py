@@ -88,7 +88,7 @@ def test_writes_are_sent_only_with_their_own_flag(cli, har, server, tmp_path):
     out = tmp_path / "out"
     done = cli("replay", har, "--live", url, "--send-writes", "--out", out / "result", "--har", out / "a.har")
     assert ("PATCH", f"/1?api_key={SECRETS[2]}", SECRETS[3], None) in received
-    assert (len(received), done.out.split()[1:3]) == (3, ["recorded", "live"])
+    assert (len(received), done.out.split()[:3]) == (3, ["A", "live", "replay"])
     assert not [secret for secret in SECRETS if secret in everything_in(out) + done.out]
 
 

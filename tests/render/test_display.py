@@ -72,7 +72,7 @@ def test_a_result_shows_figures_verdicts_and_a_picture_and_leaves_no_figure_open
     html = flowrig.run(
         flowrig.load(SCENARIOS / "retry-storm.yaml").replace({"expect": ["errored == 0"]})
     )._repr_html_()
-    assert "errored 280 expired 0 calls 2,100" in " ".join(re.sub("<.*?>", " ", html).split())
+    assert "errored 280 calls 2,100 done twice 0" in " ".join(re.sub("<.*?>", " ", html).split())
     assert cells(html) == [["FAIL", "errored == 0", "errored is 280"]]
     assert 'alt="30% of 400 tokens completed; 280 errored"' in html
     assert plt.get_fignums() == before

@@ -66,4 +66,4 @@ def test_a_comparison_shows_each_change_as_a_share_of_before(ax):
     }
     assert (changes["errored"], changes["calls"]) == (-1, 5 / 6)
     assert "6 → 11" in [text.get_text() for text in ax.texts]
-    assert ax.get_title() == "1 more token completes"
+    assert ax.get_title() == "1 fewer token is lost"

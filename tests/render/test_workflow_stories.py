@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 
 import flowrig
+from flowrig.engine.records import OUTCOMES
 from flowrig.render.plots.panels import PANELS
 from flowrig.render.plots.pictures import overview_picture
 
@@ -191,7 +192,7 @@ def test_of_many_items_those_that_failed_are_kept():
 
 def test_cancelled_tokens_and_calls_in_the_plots(simulate):
     result = simulate(SAGA)
-    assert re.search(r"cancelled +1 +100%, at refunded\n", repr(result))
+    assert re.search(r"cancelled +1 +100%\n", repr(result))
     assert result.plot.outcomes(axes()).get_title().endswith("1 cancelled at refunded")
     assert key(result.plot.durations(axes())) == ["deadline 1m", "cancelled 100%"]
     assert result.plot.attempts(axes()).get_title().startswith("1 of 3 calls failed")
@@ -320,7 +321,7 @@ def test_any_workflow_is_told_whole_and_drawn(settings):
     assert len(re.findall(r"  callback ", told)) == len(result.callbacks)
     assert told.count(" is cancelled (") == result.visits["cancelled"].sum()
     assert (
-        sum(each.tokens for each in result.setbacks if each.kind != "restarted")
+        sum(each.tokens for each in result.setbacks if each.kind in OUTCOMES)
         == 2 - result.summary["completed"]
     )
     assert repr(result)

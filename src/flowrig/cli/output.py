@@ -4,8 +4,9 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import isnan
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -16,6 +17,7 @@ from flowrig.core.errors import InputError, Problem, ResultError
 from flowrig.core.outputs import check_distinct, check_not_input
 
 if TYPE_CHECKING:
+    from flowrig.results.replay import Replay
     from flowrig.results.result import Result
 
 Out = Annotated[
@@ -23,7 +25,9 @@ Out = Annotated[
 ]
 Csv = Annotated[bool, typer.Option("--csv", help="With --out: save the tables as CSV too.")]
 Har = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the calls and callbacks as HAR.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the summary alone, as JSON.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print the figures alone as JSON, with a what-if's ranges.")
+]
 Explain = Annotated[
     list[int] | None, typer.Option(metavar="TOKEN", help="Explain what happened to this token. Repeatable.")
 ]
@@ -92,7 +96,11 @@ class Output:
         if not self.as_json:
             echo_verdicts(repr(result))
             return
-        echo(json.dumps(without_nan(result.summary), indent=2))
+        figures: dict[str, object] = dict(without_nan(result.summary))
+        if getattr(result, "kind", None) == "what if":  # importing Replay would load pandas for every run
+            ranges = cast("Replay", result).ranges.items()
+            figures["ranges"] = {name: None if isnan(low) else [low, high] for name, (low, high) in ranges}
+        echo(json.dumps(figures, indent=2))
         for line in [*result.notes, *(verdict for verdict in result.verdicts if not verdict)]:
             echo(line, err=True)
 

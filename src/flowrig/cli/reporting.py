@@ -140,8 +140,6 @@ def _of_run(scenario: "Scenario", seed: int | None, client: list[str] | None) ->
 def _of_comparison(
     before: "Scenario", after: "Scenario", runs: int | None, seed: int | None, client: list[str] | None
 ) -> str:
-    from markupsafe import Markup
-
     from flowrig.experiments.compare import compare
     from flowrig.render.report import comparison_report
     from flowrig.runner import run
@@ -149,7 +147,7 @@ def _of_comparison(
     clients = parse_clients(client)
     comparison = compare(before, after, runs=runs, seed=seed, clients=clients)
     first = [run(side, seed=comparison.seeds[0], clients=clients) for side in (before, after)]
-    return comparison_report(first[0], first[1], comparison.table, Markup(comparison._repr_html_()))
+    return comparison_report(first[0], first[1], comparison.table, comparison.blocks(), comparison.seeds)
 
 
 def _of_replay(

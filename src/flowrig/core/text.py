@@ -29,8 +29,21 @@ def abridged(lines: list[str], each_end: int) -> list[str]:
 
 def columns(rows: Sequence[Sequence[str]], align: str) -> list[str]:
     """Return the rows as aligned lines. `align` has `<` or `>` for each column."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map("{:{}{}}".format, row, align, widths)).rstrip() for row in rows]
+    widths = [max(map(_terminal_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(cell: str, side: str, width: int) -> str:
+        return f"{cell:{side}{width + len(cell) - _terminal_width(cell)}}"
+
+    return ["  ".join(map(padded, row, align, widths)).rstrip() for row in rows]
+
+
+def _terminal_width(text: str) -> int:
+    """Return how many columns a text takes. A Japanese letter takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def paragraphs(*groups: Iterable[object]) -> str:

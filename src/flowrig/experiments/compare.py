@@ -122,7 +122,8 @@ class Comparison:
         means = [Estimate.of(before).mean, Estimate.of(after).mean, change.mean]
         return [*map(float, [*means, *interval]), _verdict(name, change)]
 
-    def _blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
+        """Return a title, the conclusions, the changed settings, and then the tables and notes."""
         rows, doubtful = [], doubtful_gains(self.table)
         for name, (before, after, change, low, high, verdict) in zip(
             self._names, self.table.itertuples(index=False), strict=True
@@ -159,10 +160,10 @@ class Comparison:
         return [title, Grid(["before", "after", "tokens", "for example"], rows, "<<><")]
 
     def __repr__(self) -> str:
-        return as_text(self._blocks())
+        return as_text(self.blocks())
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks())
+        return as_html(self.blocks())
 
 
 def compare(

@@ -9,6 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from flowrig.core.text import printable
 from flowrig.core.units import humanize
+from flowrig.render.applicable import is_recording
 from flowrig.render.explain_calls import DeliveryStory, between
 from flowrig.render.token_rows import Lane, TokenRows
 from flowrig.scenario.routes import END, EXPIRE
@@ -160,6 +161,8 @@ class _Story:
         is_errored = deliveries[-1].outcome == "errored" if deliveries else visit.step in self._deliveries
         if not is_errored:
             return "is still here when the run ends"
+        if is_recording(self._scenario):
+            return "gets no success in the recording"
         if restart is None:
             return "stays errored: the scenario has no restart"
         if self._token.restarts >= restart.max_restarts:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Final
 import pandas as pd
 
 from flowrig.core.units import humanize
+from flowrig.render.applicable import is_recording
 from flowrig.render.token_rows import has_succeeded, is_own_code
 from flowrig.rules.breaker import is_failure
 from flowrig.rules.codes import CIRCUIT_OPEN, FAULTS, Code
@@ -35,6 +36,7 @@ class DeliveryStory:
 
     def __init__(self, result: "Result", name: str) -> None:
         self._step, episodes = result.scenario.endpoint(name), result.episodes
+        self._is_recorded = is_recording(result.scenario)
         self._table, self._used = ActionTable(self._step.actions), FRESH
         self._openings = set(
             episodes["began"][(episodes["kind"] == "breaker_open") & (episodes["name"] == name)]
@@ -95,6 +97,8 @@ class DeliveryStory:
         """Return what the action table made of an answer, and count the row's use."""
         if is_own_code(call) or call.action == "cancelled":
             return ""
+        if self._is_recorded:  # a recording shows what the client did, but not by which rule
+            return {"retry": " -> sent again", "error": " -> not sent again"}.get(call.action, "")
         code = _code_of(call)
         found = self._table.row_for(code)
         if call.action == "error" and (found is None or call.error == "total_timeout"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowrig.core.text import printable
 from flowrig.core.units import SECOND, Duration
-from flowrig.render.tables import Block, Grid
+from flowrig.render.tables import Block, Grid, listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +30,28 @@ def trouble_text(row: Any) -> str:
     return printable(f"{row.target} {row.trouble}" if isinstance(row.target, str) else row.trouble)
 
 
+def limits_sentences(rows: list[Any]) -> list[str]:
+    """Return what breaks a scenario soonest, and how much load it bears."""
+    outages = [row for row in rows if isinstance(row.target, str) and not math.isnan(row.survives)]
+    fatal = [trouble_text(row) for row in outages if not row.survives]
+    limited = [row for row in outages if 0 < row.survives < math.inf and math.isfinite(row.breaks)]
+    sentences = [f"Even the briefest outage breaks it with {listed(fatal)}."] if fatal else []
+    if limited:
+        weakest = min(limited, key=lambda row: row.survives)
+        sentences.append(
+            f"{'Otherwise its' if fatal else 'Its'} weakest spot is {trouble_text(weakest)}, "
+            f"which it survives for {survival_text(weakest)}."
+        )
+    elif outages and all(math.isinf(row.survives) for row in outages):
+        sentences.append("No outage that was tried breaks it.")
+    for row in rows:
+        if row.trouble == "load" and 0 < row.survives < math.inf:
+            sentences.append(f"It bears {survival_text(row)} its load.")
+    return sentences
+
+
 def limits_blocks(table: "pd.DataFrame") -> list[Block]:
-    """Return the table, its notes, and the command that reproduces each break."""
+    """Return a title, the answer, the table, its notes, and the command that reproduces each break."""
     rows: list[Any] = list(table.itertuples())
     cells = [
         [
@@ -50,8 +70,10 @@ def limits_blocks(table: "pd.DataFrame") -> list[Block]:
     if table.attrs.get("interrupted"):
         notes.append("The search was interrupted, so some rows are missing.")
     commands = [f"{trouble_text(row)}: {row.reproduce}" for row in rows if isinstance(row.reproduce, str)]
+    name = printable(table.attrs.get("name", "the scenario"))
     return [
-        f"What {printable(table.attrs.get('name', 'the scenario'))} survives, wherever an outage falls",
+        f"What {name} survives, wherever an outage falls (simulated)",
+        " ".join(limits_sentences(rows)),
         Grid(["target", "trouble", "survives", "breaks at", "what breaks first"], cells, "<<>><"),
         "\n".join(notes),
         "\n".join(["To see each break:", *commands]) if commands else "",

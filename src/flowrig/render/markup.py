@@ -26,8 +26,10 @@ OUTCOME_COLOURS: Final = {
     "unfinished": GREY,
 }
 
-_CELL: Final = Markup('<{0} style="{1};padding:2px min(14px,1.2vw) 2px 4px;vertical-align:top">{2}</{0}>')
+_CELL: Final = Markup('<{0}{1} style="{2};padding:2px min(14px,2vw) 2px 4px;vertical-align:top">{3}</{0}>')
 _LONGEST_WORD: Final = 17
+_PHONE_WIDTH: Final = 52
+"""How many letters of a table fit across a phone."""
 
 
 def joined(parts: Iterable[object]) -> Markup:
@@ -67,17 +69,35 @@ def folded(title: object, content: object) -> Markup:
 
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]], numbers: Container[int] = ()) -> Markup:
-    """Return a table. `numbers` holds the positions of the columns to align on the right."""
+    """Return a table. `numbers` holds the positions of the columns to align on the right.
+
+    One that cannot fit a phone gets the class `wide` and labelled cells, so that a report can stack them.
+    """
+    rows = list(rows)
+    columns = enumerate(zip(header, *rows, strict=True)) if header else ()
+    least = sum(2 + max(_least_width(cell, at in numbers) for cell in cells) for at, cells in columns)
+    labels = [Markup(' data-label="{}"').format(name) for name in header] if least > _PHONE_WIDTH else []
 
     def row(tag: str, cells: Sequence[object]) -> Markup:
-        aligned = (_CELL.format(tag, _style(x, at in numbers), x) for at, x in enumerate(cells))
-        return Markup("<tr>{}</tr>").format(joined(aligned))
+        styled = (
+            _CELL.format(tag, labels[at] if labels else "", _style(cell, at in numbers), cell)
+            for at, cell in enumerate(cells)
+        )
+        return Markup("<tr>{}</tr>").format(joined(styled))
 
     layout = Markup(
-        '<table style="margin:4px 0;border-collapse:collapse;table-layout:auto">'
+        '<table{} style="margin:8px 0;border-collapse:collapse;table-layout:auto">'
         "<thead>{}</thead><tbody>{}</tbody></table>"
     )
-    return layout.format(row("th", header) if header else "", joined(row("td", cells) for cells in rows))
+    body = joined(row("td", cells) for cells in rows)
+    return layout.format(Markup(' class="wide"') if labels else "", row("th", header) if header else "", body)
+
+
+def _least_width(cell: object, is_number: bool) -> int:
+    """Return the letters that a cell needs on one line. Those of most other scripts are twice as wide."""
+    text = Markup(escape(cell)).striptags()
+    words = [text] if is_number else text.split()
+    return max((len(word) * (1 if word.isascii() else 2) for word in words), default=0)
 
 
 def _style(cell: object, is_number: bool) -> str:

@@ -2,56 +2,81 @@
 
 from typing import TYPE_CHECKING
 
-from flowrig.core.text import columns, paragraphs
-from flowrig.render.result_text import describe
-from flowrig.scenario.figures import FIGURES, headline_figures
+from markupsafe import Markup
+
+from flowrig.core.text import paragraphs, safe_for_terminal
+from flowrig.render import markup
+from flowrig.render.applicable import applicable_figures, applicable_headlines
+from flowrig.render.replay_words import replay_findings, replay_provenance, replay_title
+from flowrig.render.result_text import figure_lines, wrapped
+from flowrig.render.tables import Grid
+from flowrig.scenario.figures import FIGURES
 
 if TYPE_CHECKING:
     from flowrig.results.replay import Replay
 
 
 def describe_replay(replay: "Replay") -> str:
-    """Return the figures of both sides with their ranges, and then the notes and verdicts."""
-    if not replay.recorded:
-        return describe(replay)
-    summaries = [run.summary for run in replay.runs.values()]
-    headline = headline_figures(summaries)
-    names = [
-        name
-        for name, figure in FIGURES.items()
-        if name in headline
-        or (figure.is_loss and replay.ranges[name][1] > 0)
-        or figure.is_maximum
-        or (figure.group == "duration" and not figure.is_derived)
-    ]
-    rows = [[name, *(FIGURES[name].format(each[name]) for each in summaries)] for name in names]
-    if not replay.recorded.scenario.arrivals:  # a recording of callbacks alone knows nothing of the rest
-        rows = [[name, was if name == "callbacks_refused" else "", now] for name, was, now in rows]
-    spans = {name: replay.range_in_words(name) for name in names}
-    rows = [[*row, spans[row[0]]] for row in rows]
-    table = columns([["", *replay.runs, "range" * any(spans.values())], *rows], "<>><")
-    return paragraphs([replay.scenario.name], table, replay.notes, replay.verdicts)
+    """Return what a replay comes to, and then the figures of each side, the notes and the verdicts."""
+    title = f"{replay_title(replay)} ({replay_provenance(replay)})"
+    figures = [_both_sides(replay).text()] if replay.recorded else figure_lines(replay)
+    lead = wrapped(replay_findings(replay))
+    return safe_for_terminal(paragraphs([title], replay.bugs, lead, figures, replay.notes, replay.verdicts))
 
 
-def replay_html(replay: "Replay") -> str:
-    """Return the main figures and the plots of both sides, for a notebook."""
-    from flowrig.render import markup
-    from flowrig.render.plots.panels import panels_for
-    from flowrig.render.plots.pictures import side_by_side_picture
-    from flowrig.render.result_html import headline_html, result_html, verdicts_html
+def replay_html(replay: "Replay") -> Markup:
+    """Return what a notebook displays for a replay."""
+    from flowrig.render.result_html import lead_html
 
-    if not replay.recorded:
-        return result_html(replay)
     return markup.block(
-        markup.heading(replay.scenario.name, " against ".join(replay.runs)),
-        headline_html(replay.runs),
-        markup.paragraph(_headline_ranges(replay)),
-        verdicts_html(replay),
-        side_by_side_picture(replay.runs, panels_for(*replay.runs.values())),
+        markup.heading(replay_title(replay), replay_provenance(replay)),
+        lead_html(replay, replay_findings(replay)),
+        replay_figures_html(replay),
+        replay_picture(replay),
     )
 
 
-def _headline_ranges(replay: "Replay") -> str:
-    names = [name for name, figure in FIGURES.items() if figure.headline != "never" or figure.is_loss]
-    spans = [f"{name} {span}" for name in names if (span := replay.range_in_words(name))]
-    return f"Ranges: {'; '.join(spans)}." if spans else ""
+def replay_figures_html(replay: "Replay") -> Markup:
+    """Return the main figures of each side with their ranges, and then the verdicts and the notes."""
+    from flowrig.render.result_html import headline_html, verdicts_html
+
+    if not replay.recorded:
+        return headline_html({"": replay}) + verdicts_html(replay)
+    return _both_sides(replay).html() + verdicts_html(replay, replay.kind)
+
+
+def replay_picture(replay: "Replay") -> object:
+    """Return the plots of a replay, beside those of the recording if it has calls to compare with."""
+    from flowrig.render.plots.panels import panels_for
+    from flowrig.render.plots.pictures import overview_picture, side_by_side_picture
+
+    if not (replay.recorded and replay.recording.calls):
+        return overview_picture(replay)
+    runs = dict(zip(side_labels(replay), replay.runs.values(), strict=True))
+    return side_by_side_picture(runs, panels_for(*runs.values()))
+
+
+def side_labels(replay: "Replay") -> list[str]:
+    """Return a heading for each side. A recording whose messages were copied is no longer as recorded."""
+    facts = replay.recording
+    recorded = "recorded" if facts.scale == facts.speed == 1 else "recorded, scaled"
+    return [recorded, replay.kind][: len(replay.runs)]
+
+
+def _both_sides(replay: "Replay") -> Grid:
+    runs = list(replay.runs.values())
+    headlines, applicable = applicable_headlines(runs), applicable_figures(runs)
+    rows = []
+    for name, figure in FIGURES.items():
+        is_usual = figure.is_maximum or (figure.group == "duration" and not figure.is_derived)
+        if (
+            name in headlines
+            or (is_usual and name in applicable)
+            or (figure.is_loss and replay.ranges[name][1] > 0)
+        ):
+            was, now = (figure.format(run.summary[name]) for run in runs)
+            is_known = replay.recording.calls or name == "callbacks_refused"  # callbacks tell of nothing else
+            rows.append([name, was if is_known else "", now, replay.range_in_words(name)])
+    if any(row[-1] for row in rows):
+        return Grid(["", *side_labels(replay), "range"], rows, "<>><")
+    return Grid(["", *side_labels(replay)], [row[:-1] for row in rows], "<>>")

@@ -1,16 +1,18 @@
 """A result as HTML: what it comes to, its headline figures, its verdicts and its plots."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from flowrig.render import markup
+from flowrig.render.applicable import applicable_headlines
+from flowrig.render.comparison_words import doubtful_among
 from flowrig.render.findings import findings
 from flowrig.render.plots.pictures import overview_picture
-from flowrig.render.result_text import provenance
-from flowrig.scenario.figures import FIGURES, Figure, headline_figures
+from flowrig.render.result_text import by_source, provenance
+from flowrig.scenario.figures import FIGURES, Figure
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
@@ -20,11 +22,23 @@ def result_html(result: "Result") -> Markup:
     """Return what a notebook displays for a result."""
     return markup.block(
         markup.heading(result.scenario.name, provenance(result)),
-        *(markup.paragraph(markup.coloured(bug, markup.RED)) for bug in result.bugs),
-        markup.paragraph(" ".join(findings(result))),
-        headline_html({"": result}),
-        verdicts_html(result),
+        lead_html(result, findings(result)),
+        figures_html(result),
         overview_picture(result),
+    )
+
+
+def lead_html(result: "Result", sentences: Iterable[str]) -> Markup:
+    """Return the opening paragraph, after any bug in the user's own code."""
+    bugs = (markup.paragraph(markup.coloured(bug, markup.RED)) for bug in result.bugs)
+    return markup.joined([*bugs, markup.paragraph(" ".join(sentences))])
+
+
+def figures_html(result: "Result") -> Markup:
+    """Return the headline figures, those of each source if there are several, the verdicts and the notes."""
+    sources = by_source(result)
+    return markup.joined(
+        [headline_html({"": result}), sources.html() if sources else "", verdicts_html(result)]
     )
 
 
@@ -35,17 +49,16 @@ def headline_html(results: Mapping[str, "Result"]) -> Markup:
     """
     summaries = [result.summary for result in results.values()]
     card = Markup(
-        '<div title="{}" style="display:inline-block;vertical-align:top;margin:2px 18px 2px 0">'
+        '<div title="{}: {}" style="display:inline-block;vertical-align:top;margin:2px 18px 2px 0">'
         '<span style="opacity:.7">{}</span> <div style="white-space:nowrap">{}</div></div> '
     )
-    loses_more = len(summaries) == 2 and summaries[1]["completed_rate"] < summaries[0]["completed_rate"]
+    changes = _changes(*summaries) if len(summaries) == 2 else {}
     cards = []
-    for name in headline_figures(summaries):
-        figure, values = FIGURES[name], [summary[name] for summary in summaries]
-        shown = Markup(" → ").join(_value(figure, value) for value in values)
-        if len(values) == 2:
-            shown += Markup(" <div>{}</div>").format(_change(figure, values[1] - values[0], loses_more))
-        cards.append(card.format(figure.meaning, name, shown))
+    for name in applicable_headlines(results.values()):
+        figure = FIGURES[name]
+        shown = Markup(" → ").join(_value(figure, summary[name]) for summary in summaries)
+        shown += Markup(" <div>{}</div>").format(changes[name]) if changes else ""
+        cards.append(card.format(name, figure.meaning, figure.label or name, shown))
     order = markup.heading(" → ".join(results)) if len(results) > 1 else ""
     return Markup('{}<div style="margin:4px 0">{}</div>').format(order, markup.joined(cards))
 
@@ -69,12 +82,22 @@ def _value(figure: Figure, value: float) -> str:
     return Markup("<b>{}</b>").format(text) if value > 0 and figure.is_loss else text
 
 
-def _change(figure: Figure, difference: float, loses_more: bool) -> object:
-    """Colour a change by whether it is better. Beside more losses no change is, as they can cause it."""
-    if math.isnan(difference) or not difference:
-        return "" if difference else "same"
-    text = f"{'+' if difference > 0 else '-'}{figure.format(abs(difference))}"
-    is_better = (difference > 0) == (figure.better == "higher")
-    if figure.better is None or (is_better and loses_more):
-        return text
-    return markup.coloured(text, markup.BLUE if is_better else markup.RED)
+def _changes(before: Mapping[str, float], after: Mapping[str, float]) -> dict[str, object]:
+    """Return each figure's change, coloured by whether it is better. A doubtful gain gets no colour."""
+    differences = {name: after[name] - before[name] for name in FIGURES}
+    verdicts = {
+        name: "better" if (difference > 0) == (FIGURES[name].better == "higher") else "worse"
+        for name, difference in differences.items()
+        if abs(difference) > 0 and FIGURES[name].better
+    }
+    doubtful = doubtful_among(verdicts, fewer_arrive=differences["tokens"] < 0)
+    changes: dict[str, object] = {}
+    for name, difference in differences.items():
+        text = f"{'+' if difference > 0 else '-'}{FIGURES[name].format(abs(difference))}"
+        if math.isnan(difference) or not difference:
+            changes[name] = "" if difference else "same"
+        elif name in verdicts and name not in doubtful:
+            changes[name] = markup.coloured(text, markup.BLUE if verdicts[name] == "better" else markup.RED)
+        else:
+            changes[name] = text
+    return changes

@@ -7,6 +7,7 @@ from markupsafe import Markup
 
 from flowrig.core.text import paragraphs, printable, safe_for_terminal
 from flowrig.render import markup, scenario_words
+from flowrig.render.applicable import has_wall_clock
 from flowrig.render.diagram import flow_diagram
 from flowrig.rules.retry import Rows
 from flowrig.scenario.keys import without_keys
@@ -101,7 +102,7 @@ def _action_tables(step: Step) -> list[tuple[str, Rows]]:
 
 def _circumstances(scenario: "Scenario") -> str:
     facts = [f"seed {scenario.seed}", scenario.platform]
-    if scenario.start != type(scenario).model_fields["start"].default:
+    if has_wall_clock(scenario):
         facts.append(f"from {scenario.start_moment:%Y-%m-%d %H:%M} {scenario.timezone}")
     facts += [f"{name} {value}" for name in ("until", "warmup") if (value := getattr(scenario, name))]
     return ", ".join(filter(None, facts))

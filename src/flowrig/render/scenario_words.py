@@ -43,12 +43,18 @@ def target_lines(scenario: "Scenario", name: str) -> list[str]:
 
 
 def operation_words(scenario: "Scenario") -> list[tuple[str, str]]:
-    """Return the job queue's and the restart's settings by name, if any step calls a target."""
+    """Return the job queue's and the restart's settings by name, where they can take effect."""
     if not scenario.endpoints:
         return []
     restart = inline(to_document(scenario.restart, defaults=True)) if scenario.restart else None
+    rows = (row for step in scenario.endpoints.values() for row in step.actions.values())
+    has_queue = (
+        non_default(scenario.job_queue)
+        or scenario.platform
+        or any(row.action == "reschedule" for row in rows)
+    )
     return [
-        ("job_queue", inline(to_document(scenario.job_queue, defaults=True))),
+        *([("job_queue", inline(to_document(scenario.job_queue, defaults=True)))] if has_queue else []),
         ("restart", restart or "none, so errored tasks stay errored"),
     ]
 

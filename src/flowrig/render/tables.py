@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from flowrig.core.text import columns, printable, safe_for_terminal
 from flowrig.render import markup
-from flowrig.scenario.figures import Figure
+from flowrig.scenario.figures import FIGURES, Figure
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,11 @@ def _paragraph(text: str) -> Markup:
 def seeds_in_words(seeds: Sequence[int]) -> str:
     """Return a phrase such as `seed 3` or `20 runs, seeds 0 to 19`."""
     return f"seed {seeds[0]}" if len(seeds) == 1 else f"{len(seeds):,} runs, seeds {seeds[0]} to {seeds[-1]}"
+
+
+def figure_named(name: str) -> Figure:
+    """Return the declaration of a figure, whose name may follow that of a source or step."""
+    return FIGURES[name.rpartition(".")[2]]
 
 
 def averaged(figure: Figure, value: float) -> str:

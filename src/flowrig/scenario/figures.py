@@ -22,6 +22,8 @@ class Figure:
     better: Literal["lower", "higher"] | None
     meaning: str
     _: KW_ONLY
+    label: str = ""
+    """What to call it at the top of a page, if its name is not plain words."""
     group: Literal["total", "outcome", "detail", "duration"] = "detail"
     """Its part of a printed summary. A detail is listed with its meaning."""
     headline: Literal["always", "if any", "never"] = "never"
@@ -74,24 +76,43 @@ FIGURES: Final = {
         "ratio", "lower", "outbound calls for each token", group="total", is_derived=True
     ),
     "duplicates": Figure(
-        "count", "lower", "requests that a target applied once more", headline="always", is_loss=True
+        "count",
+        "lower",
+        "requests that a target applied once more",
+        label="done twice",
+        headline="always",
+        is_loss=True,
     ),
     "errored_but_applied": Figure(
-        "count", "lower", "errored tokens whose request was applied all the same", headline="if any"
+        "count",
+        "lower",
+        "errored tokens whose request was applied all the same",
+        label="errored, yet applied",
+        headline="if any",
     ),
-    "callbacks_refused": Figure("count", "lower", "inbound requests that were refused", headline="if any"),
-    "batches": Figure("count", "lower", "restart batches", headline="if any"),
-    "overdue": Figure("count", "lower", "tokens that missed any deadline", headline="if any"),
+    "callbacks_refused": Figure(
+        "count", "lower", "inbound requests that were refused", label="callbacks refused", headline="if any"
+    ),
+    "batches": Figure("count", "lower", "restart batches", label="restart batches", headline="if any"),
+    "overdue": Figure(
+        "count", "lower", "tokens that missed any deadline", label="missed a deadline", headline="if any"
+    ),
     "backlog_max": Figure("count", "lower", "the most messages under way at endpoint steps", is_maximum=True),
     "recovery_time": Figure(
         "seconds",
         "lower",
         "the longest time from an outage's end until its backlog was gone",
+        label="recovery time",
         headline="if any",
     ),
     "duration_p50": Figure("seconds", "lower", "the median time to complete", group="duration"),
     "duration_p95": Figure(
-        "seconds", "lower", "the time within which 95% completed", group="duration", headline="always"
+        "seconds",
+        "lower",
+        "the time within which 95% completed",
+        label="95% took up to",
+        group="duration",
+        headline="always",
     ),
     "duration_p99": Figure(
         "seconds", "lower", "the time within which 99% completed", group="duration", is_derived=True

@@ -11,7 +11,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from flowrig.render.comparison_words import comparison_sentences, doubtful_gains
 from flowrig.render.markup import BLUE, GREY, INK, RED
 from flowrig.render.plots.style import (
-    figure_named,
     finish,
     mark,
     mean_text,
@@ -21,6 +20,7 @@ from flowrig.render.plots.style import (
     short,
     size_of,
 )
+from flowrig.render.tables import figure_named
 from flowrig.scenario.figures import FIGURES
 
 _DOUBTFUL: Final = "lower, with more lost"

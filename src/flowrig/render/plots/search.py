@@ -13,7 +13,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from flowrig.core.units import humanize
 from flowrig.render.limits_words import survival_text, trouble_text
 from flowrig.render.markup import BLUE, GREY, INK, RED, SKY
-from flowrig.render.plots.style import figure_named, finish, mark, mean_text, new_axes, nothing, plain, short
+from flowrig.render.plots.style import finish, mark, mean_text, new_axes, nothing, plain, short
+from flowrig.render.tables import figure_named
 
 _TICKS: Final = (0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 60 * 86_400)
 

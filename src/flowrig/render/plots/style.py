@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from flowrig.core.text import shortened
 from flowrig.render.markup import GREY, INK
 from flowrig.render.tables import percent
-from flowrig.scenario.figures import FIGURES, Figure
+from flowrig.scenario.figures import Figure
 
 BREAKER: Final = "#117733"
 SHADE: Final = "#e4e4e4"
@@ -50,11 +50,6 @@ def plain(text: object) -> str:
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
     """Return a name on one line, cut to at most `longest` characters."""
     return shortened(" ".join(str(name).split()), longest)
-
-
-def figure_named(name: str) -> Figure:
-    """Return the declaration of a figure, whose name may follow that of a source or step."""
-    return FIGURES[name.rpartition(".")[2]]
 
 
 def mean_text(figure: Figure, value: float) -> str:

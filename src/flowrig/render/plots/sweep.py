@@ -20,7 +20,6 @@ from flowrig.render.plots.style import (
     HEIGHT,
     SHADE,
     SLATE,
-    figure_named,
     finish,
     mark,
     mean_text,
@@ -31,6 +30,7 @@ from flowrig.render.plots.style import (
     size_of,
 )
 from flowrig.render.plots.time_axes import lengths_on
+from flowrig.render.tables import figure_named
 from flowrig.results.intervals import student
 from flowrig.scenario.figures import FIGURES, Figure
 

@@ -11,6 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, FuncFormatter, Locator, NullLocator
 
 from flowrig.core.units import SECOND, Duration, epoch_micros, local_moment
+from flowrig.render.applicable import has_wall_clock
 from flowrig.render.plots.style import size_of
 from flowrig.scenario.model import Scenario
 
@@ -36,7 +37,6 @@ _DECADES: Final = (
     30 * _DAY,
     365 * _DAY,
 )
-_DEFAULT_START: Final = Scenario.model_fields["start"].default
 
 
 def round_step(span: float, most: float) -> float:
@@ -122,7 +122,7 @@ def run_time_axis(ax: Axes, scenario: Scenario, low: float, high: float) -> str:
     It shows the wall clock if the scenario sets `start`, and otherwise the time since the start.
     """
     ax.set_xlim(low, high)
-    if scenario.start == _DEFAULT_START:
+    if not has_wall_clock(scenario):
         lengths_on(ax.xaxis)
         return "time since the start"
     ax.xaxis.set_major_locator(_WallClockTimes(scenario.start_moment))

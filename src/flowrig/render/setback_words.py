@@ -1,0 +1,111 @@
+"""Why and when some tokens had a setback, as the end of a sentence."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Final
+
+from flowrig.core.units import SECOND, epoch_micros, humanize, local_moment
+from flowrig.render.applicable import has_wall_clock, is_recording
+from flowrig.render.tables import listed
+from flowrig.results.causes import Setback
+from flowrig.scenario.model import Scenario
+
+_MOST_CAUSES: Final = 3
+_CAUSES: Final = {
+    "": "did so for another reason",
+    "error_row": "got {an_answer}{at}",
+    "no_row": "got an unexpected {answer}{at}",
+    "ran_out": "ran out of retries on {answer}{at}",
+    "over_budget": "got {an_answer}{at} with the retry budget spent",
+    "total_timeout": "reached the total timeout{at}",
+    "exception": "ended in an exception{at}{after}",
+    "max_visits": "used up max_visits{at}",
+    "route": 'took the route "{rule}"{at}',
+    "deadline": "missed the deadline{at}",
+    "no_callback": "got no callback{at}",
+    "late": "got the callback too late{at}",
+    "early": "got the callback too early{at}",
+    "bad_key": "got a callback with the wrong key{at}",
+    "invalid": "got an invalid callback{at}",
+    "applied": "sent the request again{after}",
+    "maybe_applied": "sent the request again{after}",
+}
+_REFUSALS: Final = {"rate_limit": " from a rate limit", "capacity": " from a full queue"}
+
+
+def total(setbacks: Iterable[Setback]) -> int:
+    """Return the number of tokens in these setbacks."""
+    return sum(each.tokens for each in setbacks)
+
+
+def causes_and_times(setbacks: Sequence[Setback], scenario: Scenario) -> str:
+    """Return words like ` between 10:04 and 10:20 because they got 503`, or nothing if neither is known."""
+    groups: dict[tuple[str, str], list[Setback]] = defaultdict(list)
+    for setback in setbacks:
+        groups[_cause(setback, scenario), setback.episode].append(setback)
+    # Where an outage explains only some, the time of the others tells whether the trouble outlasted it.
+    is_timed_apart = any(each.episode for each in setbacks)
+    ranked = sorted(groups.items(), key=lambda group: -total(group[1]))
+    parts = [(total(own), words + _when(own, scenario) * is_timed_apart) for (words, _), own in ranked]
+    when = "" if is_timed_apart else _when(setbacks, scenario)
+    if len(parts) == 1:
+        count, words = parts[0]
+        return f"{when} because {'they' if count > 1 else 'it'} {words}" if setbacks[0].cause else when
+    told = [f"{count:,} {words}" for count, words in parts[:_MOST_CAUSES]]
+    if others := sum(count for count, _ in parts[_MOST_CAUSES:]):
+        told.append(f"{others:,} had other causes")
+    return f"{when}: {f'{told[0]}, and {told[1]}' if is_timed_apart and len(told) == 2 else listed(told)}"
+
+
+def _cause(setback: Setback, scenario: Scenario) -> str:
+    if setback.rule.startswith("left at "):
+        return f"left {setback.origin or setback.step} by way of {setback.rule.removeprefix('left at ')}"
+    # A recording does not show the client's action table, so it cannot tell why the client gave up.
+    cause = (
+        "error_row" if setback.cause in ("no_row", "ran_out") and is_recording(scenario) else setback.cause
+    )
+    answer = setback.answer + _REFUSALS.get(setback.refused_by, "")
+    an_answer = f"a {answer}" if answer[:1].isalpha() else answer
+    return _CAUSES[cause].format(
+        an_answer=an_answer,
+        answer=answer,
+        after=f" after {an_answer}" if answer else "",
+        at=f" at {setback.origin}" if setback.origin else "",
+        rule=setback.rule.removeprefix("next: "),
+    )
+
+
+def _when(setbacks: Sequence[Setback], scenario: Scenario) -> str:
+    """Return in which outage or slowdown, or else between which moments, these setbacks happened."""
+    kind, starts = setbacks[0].episode, {each.episode_s for each in setbacks if each.episode_s is not None}
+    if len(starts) > 1:
+        return f" in {len(starts):,} {kind}s"
+    if starts:
+        began = starts.pop()
+        if has_wall_clock(scenario):
+            return f" in the {_clock_times(began, began, scenario, seconds=False)[0]} {kind}"
+        return f" in the {kind} at {humanize(began)}" if began else f" in the {kind} at the start"
+    moments = [moment for each in setbacks for moment in (each.first_s, each.last_s) if moment is not None]
+    if len(moments) < 2 * len(setbacks):
+        return ""
+    earliest, latest = min(moments), max(moments)
+    if has_wall_clock(scenario):
+        first, last = _clock_times(earliest, latest, scenario, seconds=latest - earliest < 120)
+        # A recording's times are in UTC, which need not be the zone that its reader expects.
+        zone = f" {scenario.timezone}" if any(source.file for source in scenario.arrivals) else ""
+        return f" at {first}{zone}" if first == last else f" between {first} and {last}{zone}"
+    first, last = humanize(earliest), humanize(latest)
+    return f" {first} into the run" if first == last else f" between {first} and {last} into the run"
+
+
+def _clock_times(first: float, last: float, scenario: Scenario, *, seconds: bool) -> tuple[str, str]:
+    """Return two times of day, with their dates unless both fall on the run's first day."""
+    start = scenario.start_moment
+    ends = [local_moment(epoch_micros(start) + round(end * SECOND), scenario.zone) for end in (first, last)]
+
+    def written(moment: datetime) -> str:
+        day = "" if ends[1].date() == start.date() else f"{moment.day} {moment:%b} "
+        return f"{day}{moment:%H:%M:%S}" if seconds else f"{day}{moment:%H:%M}"
+
+    return written(ends[0]), written(ends[1])
