@@ -16,19 +16,19 @@ def test_events_come_by_moment_phase_and_then_as_scheduled(monkeypatch, short_he
     """However they are kept: on the heap, in sorted runs, or as timers, some of which are cancelled."""
     monkeypatch.setattr(event_queue, "_SHORT_HEAP", short_heap)
     monkeypatch.setattr(event_queue, "_MOST_SMALL_RUNS", small_runs)
-    rng, clock, happened, planned, tickets = random.Random(1), Clock(), [], set(), []
+    rng, clock, happened, planned, timed = random.Random(1), Clock(), [], set(), []
     timers = Timers(clock, happened.append)
     for serial in range(5000):
         moment = clock.now + rng.choice([1, 40, 40, 40, rng.randrange(1, 60), 60 - serial % 50])
         phase = rng.choice([WORK_DONE, NORMAL, NORMAL, CALLBACKS])
         planned.add(event := (moment, phase, serial))
         if phase == NORMAL and rng.random() < 0.5:
-            tickets.append((timers.start(moment, event), event))
+            timers.start(moment, event)
+            timed.append(event)
         else:
             clock.at(moment, phase, happened.append, event)
-        if tickets and rng.random() < 0.15:
-            ticket, event = tickets.pop(rng.randrange(-min(len(tickets), 30), 0))
-            timers.cancel(ticket)
+        if timed and rng.random() < 0.15:
+            timers.cancel(event := timed.pop(rng.randrange(-min(len(timed), 30), 0)))
             planned -= {event} if event[0] > clock.now else set()
         clock.run_through(clock.now + (rng.random() < 0.3))
     clock.run_through(clock.now + 60)
@@ -36,10 +36,31 @@ def test_events_come_by_moment_phase_and_then_as_scheduled(monkeypatch, short_he
     assert clock.next_moment() is None
 
 
+def test_a_timer_that_is_started_anew_expires_once_at_its_new_moment():
+    clock, happened = Clock(), []
+    timers = Timers(clock, lambda subject: happened.append((subject, clock.now)))
+    for moment, subject in enumerate("abcd", start=10):
+        timers.start(moment, subject)
+    clock.run_through(10)  # the others are in a timer queue now, with b on the clock
+    for subject, moment in {"b": 20, "d": 11}.items():
+        timers.cancel(subject)
+        timers.start(moment, subject)
+    clock.run_through(99)
+    assert happened == [("a", 10), ("d", 11), ("c", 12), ("b", 20)]
+
+
+def test_planned_events_come_first_in_their_phase():
+    clock, happened = Clock(), []
+    for phase, name in {CALLBACKS: "callback", NORMAL: "answer", WORK_DONE: "work"}.items():
+        clock.at(5, phase, happened.append, name)
+    clock.run_through(5, [(5, NORMAL, happened.append, "first"), (5, NORMAL, happened.append, "second")])
+    assert happened == ["work", "first", "second", "answer", "callback"]
+
+
 @pytest.mark.parametrize("was_on", [True, False])
-def test_a_large_run_leaves_the_collector_as_it_was_even_if_it_fails(was_on):
+def test_a_run_leaves_the_collector_as_it_was_even_if_it_fails(was_on):
     crowd = flowrig.loads("""
-        arrivals: {at: [0s], size: 50001, data: {q_due: soon}}
+        arrivals: {at: [0s], size: 5, data: {q_due: soon}}
         steps: {wait: {type: receive, deadline: {from: q_due}}}
     """)
     (gc.enable if was_on else gc.disable)()
@@ -56,7 +77,7 @@ def test_events_with_long_tails_come_in_order_from_few_sorted_runs():
     for serial in range(120_000):
         moment = serial + round(rng.expovariate(1 / 30_000))
         clock.at(moment, NORMAL, happened.append, (moment, serial))
-        clock.run_before(serial + 1, WORK_DONE)
+        clock.run_through(serial)
     runs = sum(entry[2] is event_queue._SortedRun.take for entry in clock.heap)
     clock.run_through(10**9)
     assert (len(happened), happened == sorted(happened)) == (120_000, True)

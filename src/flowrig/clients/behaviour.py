@@ -97,14 +97,13 @@ class ClientBehaviour(DeliveringBehaviour):
         message.target = self._target_of(request)
         delivery.attempt += 1
         timeout = _NO_TIMEOUT if message.timeout is None else message.timeout
-        call = Call(self, message, recorder.calls, delivery.attempt, self._clock.now, timeout)
-        recorder.calls += 1
+        call = Call(self, message, next(recorder.call_numbers), delivery.attempt, self._clock.now, timeout)
         recorder.label(call, message.target, _label(request.method, request.url))
         invocation.in_flight[message] = call
         self.runtime.progress.in_flight[message] = None
         self.findings.calls += 1
         if not self._targets[message.target].receive(call) and timeout < LONGEST:
-            call.timer = self._timeouts.start(call.sent + timeout, call)
+            self._timeouts.start(call.sent + timeout, call)
 
     def header(self, call: Call, name: str) -> str | None:
         """Return the value of one of a call's headers, given its name in lower case."""
@@ -143,8 +142,7 @@ class ClientBehaviour(DeliveringBehaviour):
         invocation = message.invocation
         call = invocation.in_flight.pop(message)
         del self.runtime.progress.in_flight[message]
-        if call.timer is not None:
-            self._timeouts.cancel(call.timer)
+        self._timeouts.cancel(call)
         invocation.note_outcome(call, code)
         finished = self._clock.now if at is None else at
         self._recorder.attempt(call, invocation.visit, self.index, finished, code, decision, cause)

@@ -76,12 +76,10 @@ class Arrivals:
         """Return the moment of the next arrival that has not been taken, or None if there is none."""
         return int(self.moments[self._taken]) if self._taken < len(self.moments) else None
 
-    def take_through(self, moment: int) -> Iterator[tuple[int, int]]:
-        """Take the arrivals up to and including a moment, each as its moment and its source."""
+    def take_through(self, moment: int) -> tuple[memoryview, memoryview]:
+        """Take the arrivals up to and including a moment, and return their moments and their sources."""
         first, self._taken = self._taken, int(self.moments.searchsorted(moment, "right"))
-        return zip(
-            self.moments[first : self._taken].data, self.sources[first : self._taken].data, strict=True
-        )
+        return self.moments[first : self._taken].data, self.sources[first : self._taken].data
 
 
 def _offsets(

@@ -68,13 +68,17 @@ class CallbackSender:
     def _send(self, execution: Execution) -> None:
         request = named, has_key, form = self._same_for_all or self._own_request(execution)
         number = execution.token.number if named is None else named
-        item = execution.key if self._knows_item and number == execution.token.number else None
-        if execution.is_cancelled and self._answers_visit and number == execution.token.number:
-            item = CANCELLED_VISIT
+        item = self._item_of(execution) if execution.scope and number == execution.token.number else None
         if self._table:
             self._try(CallbackInProgress(number, item, execution.key, request))
         else:
             self._step.request(number, has_key, form, 1, item)
+
+    def _item_of(self, execution: Execution) -> int | None:
+        """Return the item that a request is for, if the execution that set it off runs in a block."""
+        if execution.is_cancelled and self._answers_visit:
+            return CANCELLED_VISIT
+        return execution.key if self._knows_item else None
 
     def _try(self, callback: CallbackInProgress) -> None:
         _, has_key, form = callback.request

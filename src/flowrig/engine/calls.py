@@ -80,7 +80,6 @@ class Call(Struct, eq=False):
     sent: int
     timeout: int
     applied: int = NOT_APPLIED
-    timer: int | None = None
     reply: Reply = UNSET
     """The target keeps its answer here, from deciding on it until giving it."""
     as_sent: Data = UNSET

@@ -1,7 +1,8 @@
 """Virtual time, in whole microseconds from the start. Only this module depends on how SimPy works inside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
+from itertools import chain, count
 from math import inf
 from typing import Final, TypeVar
 
@@ -11,16 +12,16 @@ from simpy.events import NORMAL as SIMPY_NORMAL
 from simpy.events import EventPriority
 from typing_extensions import override
 
-from flowrig.engine.event_queue import EventQueue
+from flowrig.engine.event_queue import Event, EventQueue
 
 # The phases of one instant, in their order. A serial number in the low bits orders each phase.
-_PHASE_BITS: Final = 48
-WORK_DONE: Final = 0 << _PHASE_BITS
-NORMAL: Final = 1 << _PHASE_BITS
-CALLBACKS: Final = 2 << _PHASE_BITS
-JOB_QUEUE: Final = 3 << _PHASE_BITS
-OPERATOR: Final = 4 << _PHASE_BITS
-AFTER_ALL: Final = 5 << _PHASE_BITS
+SERIAL_BITS: Final = 48
+WORK_DONE: Final = 0 << SERIAL_BITS
+NORMAL: Final = 1 << SERIAL_BITS
+CALLBACKS: Final = 2 << SERIAL_BITS
+JOB_QUEUE: Final = 3 << SERIAL_BITS
+OPERATOR: Final = 4 << SERIAL_BITS
+AFTER_ALL: Final = 5 << SERIAL_BITS
 
 _TIDY_EVERY: Final = 128
 _TIDIES_TO_A_CHECKPOINT: Final = 128
@@ -36,47 +37,45 @@ class Clock(simpy.Environment):
     """
 
     # SimPy's `now` is a property, which is slow for something that is read all the time.
-    __slots__ = ("_events_to_check", "heap", "now", "queue", "serial")
+    __slots__ = ("_events_to_check", "heap", "now", "queue", "serials")
     now: int
 
     def __init__(self, initial_time: int = 0) -> None:
         super().__init__(initial_time)
         self.now = initial_time
         self.checkpoint: Callable[[], None] = lambda: None
-        """Called every few thousand events by `run_before`."""
+        """Called every few thousand events by `run_through`."""
         self.watch: Callable[[], None] | None = None
         """Called between two events, every hundred or so. It can end the run by raising."""
         self.queue = EventQueue(pinned=_process)  # SimPy's delays may be fractions, which no run can hold
         self.heap = self.queue.heap
-        self.serial = 0
-        """How many events have been scheduled."""
+        self.serials = count(1)
+        """Numbers the events in the order in which they are scheduled."""
         self._events_to_check, self._tidied = _TIDY_EVERY, 0
         self._passed = (-1, AFTER_ALL)
 
     def at(self, moment: int, phase: int, action: Callable[[Subject], object], subject: Subject) -> None:
         """Call `action(subject)` in one phase of a moment, after all that was scheduled for it earlier."""
-        self.serial = serial = self.serial + 1
-        heappush(self.heap, (moment, phase + serial, action, subject))
+        heappush(self.heap, (moment, phase + next(self.serials), action, subject))
 
-    def run_before(self, moment: int, phase: int) -> None:
-        """Carry out all events that come before one phase of a moment, and stop at that moment."""
-        heap, limit, events_to_check = self.heap, (moment, phase), self._events_to_check
-        while heap and heap[0] < limit:
-            self.now, _, action, subject = heappop(heap)
-            action(subject)
-            events_to_check -= 1
-            if not events_to_check:
-                events_to_check = _TIDY_EVERY
-                self._tidy()
+    def run_through(self, moment: int, planned: Iterable[Event] = ()) -> None:
+        """Carry out all events up to and including a moment.
+
+        `planned` gives further events in order. They never enter the queue, and each has no serial number,
+        so it comes first in its phase.
+        """
+        heap, events_to_check = self.heap, self._events_to_check
+        for due in chain(planned, [(moment, AFTER_ALL, self._stop, moment)]):
+            while True:
+                self.now, _, action, subject = event = heappop(heap) if heap and heap[0] < due else due
+                action(subject)
+                events_to_check -= 1
+                if not events_to_check:
+                    events_to_check = _TIDY_EVERY
+                    self._tidy()
+                if event is due:
+                    break
         self._events_to_check = events_to_check
-        self.now = moment
-        if len(heap) > self.queue.limit:  # a burst of arrivals adds events, and carries out none
-            self.queue.spill()
-
-    def run_through(self, moment: int) -> None:
-        """Carry out all events up to and including a moment."""
-        self.run_before(moment, AFTER_ALL)
-        self._passed = (moment, AFTER_ALL)
 
     def next_moment(self) -> int | None:
         """Return the moment of the next event, or None if there is none."""
@@ -84,7 +83,7 @@ class Clock(simpy.Environment):
 
     def has_any(self, phase: int) -> bool:
         """Return whether any event is scheduled for a phase, at whatever moment."""
-        return any(order >> _PHASE_BITS == phase >> _PHASE_BITS for order in self.queue.orders())
+        return any(order >> SERIAL_BITS == phase >> SERIAL_BITS for order in self.queue.orders())
 
     def reach(self, moment: int, phase: int) -> simpy.Event:
         """Return an event on which a process can wait for one phase of a moment."""
@@ -102,7 +101,7 @@ class Clock(simpy.Environment):
 
     @override
     def schedule(self, event: simpy.Event, priority: EventPriority = SIMPY_NORMAL, delay: float = 0) -> None:
-        self.at(self.now + delay, priority << _PHASE_BITS, _process, event)  # type: ignore[arg-type]
+        self.at(self.now + delay, priority << SERIAL_BITS, _process, event)  # type: ignore[arg-type]
 
     @override
     def peek(self) -> float:
@@ -114,6 +113,9 @@ class Clock(simpy.Environment):
             raise EmptySchedule
         self.now, _, action, subject = heappop(self.heap)
         action(subject)
+
+    def _stop(self, moment: int) -> None:
+        self._passed = (moment, AFTER_ALL)
 
     def _tidy(self) -> None:
         """Keep the heap short, call `watch`, and now and then call `checkpoint`."""

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from flowrig.engine.calls import Call, Message
-from flowrig.engine.tokens import NEVER, UNSET, often_changed
-from flowrig.rules.admission import Turn
+from flowrig.engine.tokens import NEVER, often_changed
 from flowrig.rules.oracle_health import Batch
 from flowrig.rules.retry import FRESH, Used
 
@@ -26,8 +25,6 @@ class RestartedToken:
 class Delivery(Message):
     """A message with its retry state, and with its place in the job queue. Moments are microseconds."""
 
-    step: "DeliveringBehaviour"
-    began: int
     attempt: int = 0
     restart: RestartedToken | None = None
     ended: int = NEVER
@@ -38,12 +35,15 @@ class Delivery(Message):
     """Whether it holds one of a limited number of workers."""
     in_run: bool = False
 
-    # Each of the rest serves one policy.
-    turn: "Turn[Delivery]" = UNSET
-    permit: int | None = None
-    gives_up: int = NEVER
-    """When the step's `total_timeout` ends, once the first call has been made."""
-    timer: int = UNSET
+    @property
+    def began(self) -> int:
+        """When its visit was entered or, if it is a restart, when that was asked for."""
+        return self.restart.batch.submitted if self.restart else self.execution.entered
+
+    @property
+    def step(self) -> "DeliveringBehaviour":
+        """The step that it is at, for as long as its visit lasts."""
+        return self.execution.step  # type: ignore[return-value]
 
     @property
     def is_wanted(self) -> bool:

@@ -15,7 +15,7 @@ from typing import Any, Final
 Event = tuple[int, int, Callable[[Any], object], Any]
 """A moment, a place in the order of that moment, an action, and the subject to call the action with."""
 
-_SHORT_HEAP: Final = 512
+_SHORT_HEAP: Final = 1024
 _SOONEST: Final = 32
 _MOST_SMALL_RUNS: Final = 24
 
@@ -57,10 +57,10 @@ class EventQueue:
 class _SortedRun:
     """Events in order, in flat columns. Only the soonest of them is on the heap."""
 
-    __slots__ = ("_actions", "_heap", "_moments", "_orders", "_subjects", "_taken")
+    __slots__ = ("_actions", "_heap", "_moment", "_moments", "_orders", "_subjects", "_taken")
 
     def __init__(self, heap: list[Event]) -> None:
-        self._heap, self._taken = heap, 0
+        self._heap, self._taken, self._moment = heap, 0, -1
         self._moments, self._orders = array("Q"), array("Q")  # unsigned is far quicker to fill
         self._actions, self._subjects = deque[Callable[[Any], object]](), deque[Any]()
 
@@ -95,5 +95,7 @@ class _SortedRun:
         action, subject = actions.popleft(), self._subjects.popleft()
         self._taken = taken = self._taken + 1
         if actions:
-            heappush(self._heap, (self._moments[taken], self._orders[taken], _SortedRun.take, self))
+            if (moment := self._moments[taken]) != self._moment:  # a crowd keeps one integer for its instant
+                self._moment = moment
+            heappush(self._heap, (self._moment, self._orders[taken], _SortedRun.take, self))
         action(subject)

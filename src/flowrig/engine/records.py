@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any, Final, Literal, NamedTuple
 
 import numpy as np
@@ -22,17 +23,23 @@ STUCK: Final = -2
 
 RecordArray = NDArray[np.void]
 
+_MOST_ROWS: Final = 2**31 - 1
 _ROWS_AT_A_TIME: Final = 65_536
 _REASON_NUMBERS: Final = {reason: number for number, reason in enumerate(REASONS)}
 
 
 class _RowFormat:
-    """The fields of a row with their native `struct` codes, the widest first so that none is padded."""
+    """The fields of a row with their native `struct` codes, the widest first so that none is padded.
+
+    A field whose code is `x` is a flag that is written as False, and set when the records are closed.
+    """
 
     def __init__(self, **fields: str) -> None:
         layout = struct.Struct("".join(fields.values()))
         self.pack = layout.pack
-        self.dtype = np.dtype([(name, code.replace("n", "i8")) for name, code in fields.items()])
+        self.dtype = np.dtype(
+            [(name, {"n": "i8", "x": "?"}.get(code, code)) for name, code in fields.items()]
+        )
         assert self.dtype.itemsize == layout.size
 
 
@@ -40,7 +47,7 @@ class _RowFormat:
 _TOKEN = _RowFormat(arrived="n", finished="n", token="i", source="i", restarts="i", step="h", outcome="b")
 _VISIT = _RowFormat(
     entered="n", left="n", deadline="n", visit="i", token="i", exit="i", parent="i",
-    step="h", index="h", overdue="?",
+    step="h", index="h", overdue="x",
 )  # fmt: skip
 _ATTEMPT = _RowFormat(
     sent="n", finished="n", call="i", token="i", visit="i", attempt="i", request="i",
@@ -50,6 +57,8 @@ _DELIVERY = _RowFormat(
     began="n", ended="n", token="i", visit="i", batch="i", detail="i", step="h", outcome="b", decision="b"
 )  # fmt: skip
 _CALLBACK = _RowFormat(sent="n", token="i", attempt="i", detail="i", step="h", status="h", reason="b")
+_BATCH = _RowFormat(submitted="n", finished="n", size="i", failed="i")
+_OVERDUE = _RowFormat(visit="i", token="i", step="h")
 _LABEL = _RowFormat(call="i", target="i", request="i")
 _APPLIED_LATE = _RowFormat(call="i", applied="b")
 _pack_token, _pack_visit, _pack_attempt = _TOKEN.pack, _VISIT.pack, _ATTEMPT.pack
@@ -90,7 +99,7 @@ class Records:
     callbacks: RecordArray
     labels: RecordArray
     """The target and the request, among `details`, of each call that a client's own code made."""
-    batches: Sequence[Batch]
+    batches: RecordArray
     episodes: Sequence[Episode]
     steps: Sequence[str]
     sources: Sequence[str]
@@ -105,8 +114,9 @@ class Recorder:
     """Writes each row once, when what it describes is over, and puts the rows in order at the end."""
 
     def __init__(self) -> None:
-        self.tokens = self.visits = self.calls = 0
-        """How many of each have begun, which is also how they are numbered."""
+        self.tokens = 0
+        """How many tokens have arrived, which is also the number of the latest."""
+        self.visit_numbers, self.call_numbers = iter(range(_MOST_ROWS)), iter(range(_MOST_ROWS))
         self.ways: list[Transition] = []
         self.episodes: list[Episode] = []
         self.notes: dict[str, None] = {}
@@ -117,7 +127,7 @@ class Recorder:
         self._last_request = HARMLESS
         self._tokens, self._visits, self._attempts = bytearray(), bytearray(), bytearray()
         self._deliveries, self._callbacks, self._applied_late = bytearray(), bytearray(), bytearray()
-        self._labels = bytearray()
+        self._labels, self._overdue = bytearray(), bytearray()
 
     def way(self, rule: str, to: str | None) -> int:
         """Add a way out of a step, and return the number under which visits record it."""
@@ -139,21 +149,24 @@ class Recorder:
             token.arrived, finished, token.number, token.source, token.restarts, step, outcome
         )
 
-    def visit(self, execution: Execution, left: int, way: int) -> None:
+    def visit(self, execution: Execution, step: int, left: int, way: int) -> None:
         """Write the row of an execution's current visit."""
         self._visits += _pack_visit(
             execution.entered, left, execution.deadline, execution.visit, execution.token.number, way,
-            execution.parent, execution.step.index, execution.index, execution.overdue,
+            execution.scope.owner.visit + 1 if execution.scope else 0, step, execution.index,
         )  # fmt: skip
+
+    def overdue(self, execution: Execution) -> None:
+        """Note that an execution's current visit has missed its deadline."""
+        self._overdue += _OVERDUE.pack(execution.visit, execution.token.number, execution.step.index)
 
     def attempt(
         self, call: Call, visit: int, step: int, finished: int, code: int, decision: int, cause: int
     ) -> None:
         """Write a call's row. Its code is 0 if no answer came."""
-        message = call.message
         self._attempts += _pack_attempt(
-            call.sent, finished, call.number, message.execution.token.number, visit, call.attempt,
-            message.request, step, code, decision, call.applied, cause,
+            call.sent, finished, call.number, call.message.execution.token.number, visit, call.attempt,
+            call.message.request, step, code, decision, call.applied, cause,
         )  # fmt: skip
 
     def applied_late(self, call: Call) -> None:
@@ -182,11 +195,16 @@ class Recorder:
 
     def callback(self, number: int, step: int, attempt: int, sent: int, decision: Decision) -> None:
         """Write the row of an inbound request."""
-        reason, status, errors = decision
-        detail = self.detail("; ".join(map(": ".join, errors))) if reason == "invalid" else 0
-        self._callbacks += _pack_callback(
-            sent, number, attempt, detail, step, status, _REASON_NUMBERS[reason]
+        detail = (
+            self.detail("; ".join(map(": ".join, decision.errors))) if decision.reason == "invalid" else 0
         )
+        self._callbacks += _pack_callback(
+            sent, number, attempt, detail, step, decision.status, _REASON_NUMBERS[decision.reason]
+        )
+
+    def open_visits(self) -> int:
+        """Return how many visits have begun and have no row yet."""
+        return _MOST_ROWS - length_hint(self.visit_numbers) - len(self._visits) // _VISIT.dtype.itemsize
 
     def ended_tokens(self) -> RecordArray:
         """Return the rows of the tokens that have ended, as a view that must not outlive the next write."""
@@ -195,6 +213,10 @@ class Recorder:
     def applied_afterwards(self) -> NDArray[np.int32]:
         """Return the calls that were applied after their rows were written, by number, as such a view."""
         return np.frombuffer(self._applied_late, _APPLIED_LATE.dtype)["call"]
+
+    def overdue_visits(self) -> RecordArray:
+        """Return the number, the token and the step of each visit that was overdue, as such a view."""
+        return np.frombuffer(self._overdue, _OVERDUE.dtype)
 
     def moves(self) -> list[RecordArray]:
         """Return the visits, calls and callbacks so far, as views that must not outlive the next write."""
@@ -209,6 +231,7 @@ class Recorder:
         late = np.frombuffer(self._applied_late, _APPLIED_LATE.dtype)
         attempts["applied"][late["call"]] = late["applied"]
         visits = _in_order(_VISIT, "visit", self._visits)
+        visits["overdue"][self.overdue_visits()["visit"]] = True
         deliveries, self._deliveries = self._all_deliveries(visits), bytearray()
         return Records(
             tokens=_in_order(_TOKEN, "token", self._tokens, first=1),
@@ -217,7 +240,7 @@ class Recorder:
             deliveries=deliveries,
             callbacks=np.frombuffer(self._callbacks, _CALLBACK.dtype),
             labels=np.frombuffer(self._labels, _LABEL.dtype),
-            batches=batches,
+            batches=np.frombuffer(b"".join(map(_packed, batches)), _BATCH.dtype),
             episodes=self.episodes,
             steps=steps,
             sources=sources,
@@ -250,6 +273,11 @@ class Recorder:
             if len(written)
             else deliveries
         )
+
+
+def _packed(batch: Batch) -> bytes:
+    finished = NEVER if batch.finished is None else batch.finished
+    return _BATCH.pack(batch.submitted, finished, batch.size, len(batch.failed))
 
 
 def _in_order(layout: _RowFormat, number: str, log: bytearray, first: int = 0) -> RecordArray:

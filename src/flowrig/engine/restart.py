@@ -7,7 +7,8 @@ import simpy
 
 from flowrig.engine.clock import OPERATOR, Clock
 from flowrig.engine.deliveries import Delivery, RestartedToken
-from flowrig.engine.tokens import Token
+from flowrig.engine.records import ERRORED, STUCK
+from flowrig.engine.tokens import NEVER, Token
 from flowrig.engine.world import World
 from flowrig.rules.oracle_health import Batch, RestartRefusal, refusal_of
 from flowrig.rules.questetra.receive import token_number
@@ -23,7 +24,9 @@ class ErroredTasks:
     """
 
     def __init__(self, world: World) -> None:
-        self._scenario, self._clock = world.scenario, world.clock
+        self._world, self._scenario, self._clock = world, world.scenario, world.clock
+        self.most_restarts = MOST_RESTARTS + 1
+        """How often anyone may still restart a token. Without outside callers, it is the operator's limit."""
         self._failed: dict[int, Delivery] = {}
         self._also_failed: dict[int, list[Delivery]] = {}  # few tokens have several, and lists take room
         self._batch_ends: dict[int, simpy.Event] = {}
@@ -37,8 +40,14 @@ class ErroredTasks:
         return number in self._failed
 
     def add(self, delivery: Delivery) -> None:
-        """Keep the visit of a delivery that has ended in error, until it is restarted."""
-        token = delivery.execution.token
+        """Keep the visit of a delivery that has ended in error, unless that is sure to be its token's end."""
+        execution = delivery.execution
+        token = execution.token
+        if token.restarts >= self.most_restarts and execution.scope is None:  # a block may yet be left
+            execution.work = None
+            self._world.recorder.visit(execution, execution.step.index, NEVER, STUCK)
+            self._world.end_token(token, ERRORED, execution.step.index)
+            return
         if self._failed.setdefault(token.number, delivery) is not delivery:
             self._also_failed.setdefault(token.number, []).append(delivery)
         self.on_error(token)
@@ -53,15 +62,8 @@ class ErroredTasks:
             self._failed[number] = others.pop(0)
         else:
             others.remove(delivery)
-
-    def out_of_restarts(self) -> list[tuple[int, int]]:
-        """Return each token that the operator will not restart again, with the step of an errored task."""
-        most = self._scenario.restart.max_restarts if self._scenario.restart else 0
-        return [
-            (number, each.step.index)
-            for number, each in self._failed.items()
-            if each.execution.token.restarts >= most
-        ]
+        if not others:
+            self._also_failed.pop(number, None)
 
     def is_errored(self, task_id: str) -> bool:
         """Return whether an ID names a token that has an errored task."""

@@ -1,7 +1,7 @@
 """Choosing a token's way out of a step, and the places other than steps to which a way can lead."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
+from typing import Final, Protocol
 
 from flowrig.engine.records import COMPLETED, EXPIRED, OUTCOMES
 from flowrig.engine.scopes import leave_blocks
@@ -18,9 +18,18 @@ class Place(Protocol):
         """Take an execution whose last visit has ended."""
 
 
-Exit = tuple[int, Place | None]
-"""The number of a transition in the records, and the place to which it leads, which for `stay` is None."""
+Exit = tuple[int, Place]
+"""The number of a transition in the records, and the place to which it leads."""
 Chooser = Callable[[Execution], Exit]
+
+
+class _Nowhere:
+    def enter(self, execution: Execution) -> None:
+        """Leave the execution where it is."""
+
+
+NOWHERE: Final[Place] = _Nowhere()
+"""Where the route `stay` leads."""
 
 
 class OnlyExit:
@@ -93,7 +102,7 @@ class Router:
             return self._ending(step, rule, to, EXPIRED if to == EXPIRE else COMPLETED)
         way = self._world.recorder.way(rule, to)
         if to == STAY:
-            return way, None
+            return way, NOWHERE
         if to == END:
             return way, _BranchEnd()
         return way, self._out_of_blocks(step, depth - self._depth(to), to, self._steps[to])
@@ -125,15 +134,10 @@ class _Ending:
     """Ends a token, whose root execution has come here."""
 
     def __init__(self, world: World, outcome: int, step: int) -> None:
-        self._clock, self._recorder, self._running = world.clock, world.recorder, world.running
         self._world, self._outcome, self._step = world, outcome, step
 
     def enter(self, execution: Execution) -> None:
-        token = execution.token
-        self._recorder.token(token, self._clock.now, self._outcome, self._step)
-        del self._running[token.number]
-        if self._world.last_data is not None:
-            self._world.last_data[token.number] = token.data
+        self._world.end_token(execution.token, self._outcome, self._step)
 
 
 class _BranchEnd:
@@ -156,4 +160,4 @@ class _WayOut:
 
     def enter(self, execution: Execution) -> None:
         outer = leave_blocks(execution, self._levels, self._left, self._cancelled)
-        outer.step.leave(outer, self._then(outer))
+        outer.step.visits.leave(outer, self._then(outer))

@@ -40,7 +40,7 @@ class RunawayGuard:
         if sum(map(len, logs)) > MOST_MOVES:
             problem = f"the run is past its limit of {MOST_MOVES:,} visits, calls and callbacks"
             self._stop(max(logs, key=len), f"{problem}; simulate fewer tokens, or {_BOUND_THE_LOOP}")
-        if self._world.recorder.visits - len(logs[0]) > MOST_OPEN_VISITS:
+        if self._world.recorder.open_visits() > MOST_OPEN_VISITS:
             problem = f"more than {MOST_OPEN_VISITS:,} branches and items are running at once"
             raise self._world.scenario.error(("steps",), f"{problem}; simulate fewer, or set concurrency")
         self._check_instant(logs)

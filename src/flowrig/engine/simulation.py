@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, repeat
 from typing import Final
 
 from flowrig.core.settings import NOTHING
@@ -36,7 +36,6 @@ TargetMaker = Callable[[World, str], Callee]
 Progress = Callable[[int, int], object]
 """Called now and then with how much of the run is done, and how much there is in all."""
 
-_CROWD: Final = 50_000
 _WORTH_COLLECTING: Final = 200_000
 
 
@@ -83,7 +82,7 @@ class Simulation:
         self._senders = {
             name: step for name, step in self.steps.items() if isinstance(step, DeliveringBehaviour)
         }
-        router = Router(world, self.steps)
+        router = Router(world, {name: step.visits for name, step in self.steps.items()})
         for step in self.steps.values():
             step.connect(router)
         self._on_arrival = self._connect_callers()
@@ -107,13 +106,13 @@ class Simulation:
 
     def advance_to(self, moment: int) -> None:
         """Carry out all that is due up to and including a moment."""
-        run_before, admit, entry_points = self.clock.run_before, self.admit, self._entry_points
         first = self.arrivals.next_moment()
-        if first is not None and first <= moment:  # a stand-in comes here for each request, mostly in vain
-            for arrival, source in self.arrivals.take_through(moment):
-                run_before(arrival, NORMAL)  # arrivals count as scheduled first
-                admit(entry_points[source])
-        self.clock.run_through(moment)
+        if first is None or first > moment:  # a stand-in comes here for each request, mostly in vain
+            self.clock.run_through(moment)
+        else:
+            moments, sources = self.arrivals.take_through(moment)
+            entries = map(self._entry_points.__getitem__, sources)
+            self.clock.run_through(moment, zip(moments, repeat(NORMAL), repeat(self.admit), entries))
         self._stopped_at = moment
 
     def next_moment(self) -> int | None:
@@ -146,7 +145,9 @@ class Simulation:
             count(streams.source_key(identity)),
             starting_data(streams, scenario, source),
             [set_off for step, set_off in self._on_arrival if step in reachable],
-            self._senders[first].enter_errored if source.state == "errored" else self.steps[first].enter,
+            self._senders[first].enter_errored
+            if source.state == "errored"
+            else self.steps[first].visits.enter,
         )
 
     def records(self) -> Records:
@@ -207,9 +208,10 @@ def simulate(
     """Make a run and return its records. `watch` is shown the run often, and can end it by raising."""
     simulation = Simulation(scenario, targets, progress, behaviours)
     simulation.clock.watch = partial(watch, simulation) if watch else None
+    simulation.errored_tasks.most_restarts = scenario.restart.max_restarts if scenario.restart else 0
     tokens = len(simulation.arrivals.moments)
     # A model leaves no cycles behind as it runs, but a user's mock may.
-    with _collector_paused() if tokens > _CROWD and not (targets or behaviours) else nullcontext():
+    with nullcontext() if targets or behaviours else _collector_paused():
         simulation.run()
         close = simulation.wind_up()
     del simulation

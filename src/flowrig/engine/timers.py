@@ -1,84 +1,74 @@
 """Deadlines and timeouts, most of which are cancelled before they expire."""
 
-from array import array
 from collections.abc import Callable
 from heapq import heappush
-from typing import Final, Generic
+from typing import Final, Generic, NamedTuple
 
-from flowrig.engine.clock import NORMAL, Clock, Subject
-from flowrig.engine.event_queue import Event
+from flowrig.engine.clock import NORMAL, SERIAL_BITS, WORK_DONE, Clock, Subject
 
-_QUEUES: Final = 6
+_SERIAL: Final = (1 << SERIAL_BITS) - 1
+_NO_MOMENT: Final = 1 << 63
+
+
+class _TimerQueue(NamedTuple, Generic[Subject]):
+    """The subjects of the timers that were running at one look, with the soonest last."""
+
+    subjects: list[Subject]
+    serial: int
+    """The clock's serial number at that look. A timer with a later one has been started anew."""
 
 
 class Timers(Generic[Subject]):
-    """Timers that all call the same function with their own subject when they expire.
+    """Timers that all call the same function with their own subject. A subject has one timer at a time.
 
-    Each joins the first of a few timer queues for which it is in order. Only a queue's first timer is among
-    the clock's events, so one that is cancelled in time never gets there.
+    Starting a timer only notes it. When the first of the new ones is due, those that still run are sorted
+    into a timer queue, and only a queue's first timer is among the clock's events.
     """
 
     def __init__(self, clock: Clock, expire: Callable[[Subject], object]) -> None:
-        self._clock, self._expire = clock, expire
-        self._queues: list[_TimerQueue[Subject]] = []
-        self._out_of_order: dict[int, Subject] = {}
+        self._clock, self._serials, self._expire = clock, clock.serials, expire
+        self.running: dict[Subject, int] = {}
+        """For each subject, its moment and then its serial number, in one integer to save memory."""
+        self._next_look, self._last_look = _NO_MOMENT, 0
 
-    def start(self, moment: int, subject: Subject) -> int:
-        """Set a timer for a moment, and return the ticket with which it can be cancelled."""
-        clock = self._clock
-        clock.serial = serial = clock.serial + 1  # keeps its place among the events of its instant
-        for queue in self._queues:
-            if not queue.subjects or moment >= queue.moments[-1]:
+    def start(self, moment: int, subject: Subject) -> None:
+        """Set a subject's timer. Among the events of its instant, it takes its place as of now."""
+        self.running[subject] = (moment << SERIAL_BITS) + next(self._serials)
+        if moment < self._next_look:
+            self._next_look = moment
+            self._clock.at(moment, WORK_DONE, self._look, None)
+
+    def cancel(self, subject: Subject) -> None:
+        """Stop a subject's timer, if it has one."""
+        self.running.pop(subject, None)
+
+    def due(self, subject: Subject) -> int:
+        """Return the moment of a subject's timer."""
+        return self.running[subject] >> SERIAL_BITS
+
+    def _look(self, _: None) -> None:
+        """Make a queue of the running timers that were started since the last look."""
+        subjects = []
+        for subject, timer in reversed(self.running.items()):
+            if timer & _SERIAL < self._last_look:
                 break
-        else:
-            if len(self._queues) == _QUEUES:
-                self._out_of_order[-serial] = subject
-                clock.at(moment, NORMAL, self._expire_out_of_order, -serial)
-                return -serial
-            self._queues.append(queue := _TimerQueue(clock.heap, self._expire, len(self._queues)))
-        place, order = len(queue.subjects), NORMAL + serial
-        queue.moments.append(moment)
-        queue.orders.append(order)
-        queue.subjects.append(subject)
-        if not place:
-            heappush(clock.heap, (moment, order, queue.reach, 0))
-        return (queue.dropped + place) * _QUEUES + queue.number
+            subjects.append(subject)
+        subjects.sort(key=self.running.__getitem__, reverse=True)
+        self._next_look, self._last_look = _NO_MOMENT, next(self._serials)
+        self._schedule(_TimerQueue(subjects, self._last_look))
 
-    def cancel(self, ticket: int) -> None:
-        """Stop a timer. Nothing happens if it has already expired or been cancelled."""
-        if ticket < 0:
-            self._out_of_order.pop(ticket, None)
-            return
-        queue = self._queues[ticket % _QUEUES]
-        if (place := ticket // _QUEUES - queue.dropped) >= 0:
-            queue.subjects[place] = None
+    def _schedule(self, queue: _TimerQueue[Subject]) -> None:
+        """Put the first of a queue's timers that still runs on the clock."""
+        (subjects, newest), running = queue, self.running
+        while subjects:
+            if subjects[-1] in running and (serial := running[subjects[-1]] & _SERIAL) < newest:
+                heappush(self._clock.heap, (self.due(subjects[-1]), NORMAL + serial, self._reach, queue))
+                return
+            subjects.pop()
 
-    def _expire_out_of_order(self, ticket: int) -> None:
-        if ticket in self._out_of_order:
-            self._expire(self._out_of_order.pop(ticket))
-
-
-class _TimerQueue(Generic[Subject]):
-    """Timers in order of time, in flat columns. The subject of a cancelled one is None."""
-
-    def __init__(self, heap: list[Event], expire: Callable[[Subject], object], number: int) -> None:
-        self._heap, self._expire, self.number = heap, expire, number
-        self.moments, self.orders = array("Q"), array("Q")  # unsigned is far quicker to fill
-        self.subjects: list[Subject | None] = []
-        self.dropped = 0
-        """How many timers have been cut from the front. A ticket counts them too."""
-
-    def reach(self, place: int) -> None:
-        """Expire the timer at a place unless it was cancelled, and put the next one on the clock."""
-        subjects, end = self.subjects, len(self.subjects)
-        subject, subjects[place] = subjects[place], None
-        while place < end and subjects[place] is None:
-            place += 1
-        if 2 * place >= end:
-            del subjects[:place], self.moments[:place], self.orders[:place]
-            self.dropped += place
-            place = 0
-        if subjects:
-            heappush(self._heap, (self.moments[place], self.orders[place], self.reach, place))
-        if subject is not None:
+    def _reach(self, queue: _TimerQueue[Subject]) -> None:
+        subject = queue.subjects.pop()
+        self._schedule(queue)
+        if self.running.get(subject, _SERIAL) & _SERIAL < queue.serial:
+            del self.running[subject]
             self._expire(subject)

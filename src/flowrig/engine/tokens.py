@@ -36,7 +36,7 @@ def often_changed(struct: _StructType) -> _StructType:
     return struct
 
 
-class Token(Struct, eq=False):
+class Token(Struct, eq=False, gc=False):
     """A process instance: its data, and what is known about it as a whole. Moments are microseconds."""
 
     number: int
@@ -55,8 +55,6 @@ class Execution(Struct, eq=False):
     key: int
     """Identifies the token and the item to the random streams. Branches share their parent's."""
     scope: "Scope | None" = None
-    parent: int = 0
-    """The visit to the block around it, counted from 1, or 0 at the top level."""
     index: int = 0
     """The number of its item in the innermost `for_each` step, from 1, or 0 outside any."""
     is_cancelled: bool = False
@@ -66,9 +64,6 @@ class Execution(Struct, eq=False):
     visit: int = NO_VISIT
     entered: int = NEVER
     deadline: int = NEVER
-    overdue: bool = False
-    timer: int = UNSET
-    """The ticket of the deadline's timer."""
     work: Any = None
     """What the step keeps for this visit, such as a delivery or the scope of a block."""
 
@@ -98,6 +93,6 @@ class Scope(Struct, eq=False):
 
     def start(self, key: int, index: int) -> Execution:
         """Return a new execution that runs in this scope."""
-        execution = Execution(self.owner.token, key, self, self.owner.visit + 1, index)
+        execution = Execution(self.owner.token, key, self, index)
         self.running[execution] = None
         return execution

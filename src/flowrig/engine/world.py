@@ -9,7 +9,7 @@ from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.clock import Clock
 from flowrig.engine.random_streams import RandomStreams
 from flowrig.engine.records import Recorder
-from flowrig.engine.tokens import Execution
+from flowrig.engine.tokens import Execution, Token
 from flowrig.rules.questetra.items import Data
 from flowrig.scenario.model import Scenario
 
@@ -37,6 +37,13 @@ class World:
     def arrivals(self) -> Arrivals:
         """The arrivals of the scenario's sources."""
         return Arrivals(self.scenario)
+
+    def end_token(self, token: Token, outcome: int, step: int) -> None:
+        """Write the row of a token that ends now, and let go of it."""
+        self.recorder.token(token, self.clock.now, outcome, step)
+        del self.running[token.number]
+        if self.last_data is not None:
+            self.last_data[token.number] = token.data
 
 
 def _stop(error: ScenarioError) -> None:

@@ -16,6 +16,7 @@ from flowrig.engine.records import OPEN, OUTCOMES, Records
 from flowrig.engine.tokens import NEVER
 from flowrig.results.requests import are_duplicates
 from flowrig.rules.codes import FAULT_NAMES, LOWEST_STATUS
+from flowrig.rules.oracle_health import batch_status
 from flowrig.rules.questetra.receive import REASONS
 from flowrig.rules.retry import ACTION_NAMES, ERROR_NAMES
 from flowrig.scenario.model import Scenario
@@ -111,16 +112,14 @@ def _callbacks(records: Records, scenario: Scenario, moments: _ToTimestamps) -> 
 
 
 def _batches(records: Records, scenario: Scenario, moments: _ToTimestamps) -> Columns:
-    batches = records.batches
+    rows = records.batches
     return {
-        "batch": _whole([batch.number for batch in batches]),
-        "submitted": moments(_whole([batch.submitted for batch in batches])),
-        "finished": moments(
-            _whole([NEVER if batch.finished is None else batch.finished for batch in batches])
-        ),
-        "size": _whole([batch.size for batch in batches]),
-        "failed": _whole([len(batch.failed) for batch in batches]),
-        "status": pd.array([batch.status for batch in batches], dtype=TEXT),
+        "batch": np.arange(1, len(rows) + 1, dtype=np.int64),
+        "submitted": moments(rows["submitted"]),
+        "finished": moments(rows["finished"]),
+        "size": _whole(rows["size"]),
+        "failed": _whole(rows["failed"]),
+        "status": pd.array(list(map(batch_status, rows["finished"] != NEVER, rows["failed"])), dtype=TEXT),
     }
 
 

@@ -41,6 +41,11 @@ def refusal_of(task_ids: Sequence[str], is_errored: Callable[[str], bool]) -> Re
     return None
 
 
+def batch_status(is_finished: bool, failed: int) -> str:
+    """Return the status of a batch in which so many tasks have errored again."""
+    return (WITH_ERRORS if failed else WITHOUT_ERRORS) if is_finished else IN_PROGRESS
+
+
 @dataclass(eq=False, slots=True)
 class Batch:
     """The tasks of one restart request. Its moments are microseconds on the caller's clock."""
@@ -63,7 +68,5 @@ class Batch:
 
     @property
     def status(self) -> str:
-        """The batch's status, in the vendor's words."""
-        if self.finished is None:
-            return IN_PROGRESS
-        return WITH_ERRORS if self.failed else WITHOUT_ERRORS
+        """The batch's status, as the status resource words it."""
+        return batch_status(self.finished is not None, len(self.failed))

@@ -1,5 +1,6 @@
 """A caller that sends a recording's requests again. This module brings in pandas."""
 
+from dataclasses import replace
 from typing import Final
 
 from flowrig.engine.callbacks import CallbackInProgress, CallbackSender, filled
@@ -36,4 +37,4 @@ class RecordedCallbackSender(CallbackSender):
 
 def _unquoted(form: Form) -> Form:
     """Return the form with errors that do not quote the recorded body, since results keep them."""
-    return form._replace(errors=tuple(each._replace(detail=_DOES_NOT_FIT) for each in form.errors))
+    return replace(form, errors=tuple(each._replace(detail=_DOES_NOT_FIT) for each in form.errors))

@@ -44,12 +44,12 @@ class BlockBehaviour(DeadlineBehaviour):
         if scope.running:
             cancel_scopes([scope], self._not_needed)
         self.release(execution)
-        self.leave(execution)
+        self.visits.leave(execution)
 
     @override
     def release(self, execution: Execution) -> None:
-        if execution.deadline != NEVER:
-            self._deadlines.cancel(execution.timer)
+        if self._deadline:
+            self._deadlines.cancel(execution)
         scope, execution.work = execution.work, None
         scope.needed = 0
         scope.running.clear()
@@ -59,7 +59,7 @@ class BlockBehaviour(DeadlineBehaviour):
         running = (each for each in execution.work.running if each.visit != NO_VISIT)
         inner = [each.step.record_open(each, recorder) for each in running]
         errored = [each for each in inner if each.outcome == ERRORED]
-        recorder.visit(execution, NEVER, STUCK if errored else OPEN)
+        recorder.visit(execution, self.index, NEVER, STUCK if errored else OPEN)
         return max(errored) if errored else next(iter(inner), Unended(NEVER, UNFINISHED, self.index))
 
     @override

@@ -16,7 +16,7 @@ from flowrig.engine.steps.base import Behaviour, Unended
 from flowrig.engine.timers import Timers
 from flowrig.engine.tokens import NEVER, Execution
 from flowrig.engine.world import World
-from flowrig.rules.admission import Admission
+from flowrig.rules.admission import Admission, Turn
 from flowrig.rules.retry import ABANDONED, OUT_OF_TIME, SUCCESS, describe_error
 from flowrig.scenario.steps import EndpointStep
 
@@ -42,6 +42,7 @@ class DeliveringBehaviour(Behaviour):
         self._step_key = world.streams.step_key(name)
         self._order_by, self._total_timeout = step.order_by, step.total_timeout
         self._admission = Admission[Delivery](step.concurrency) if step.concurrency or step.order_by else None
+        self._turns: dict[Delivery, Turn[Delivery]] = {}
         self._total_timeouts = Timers(world.clock, self._run_out_of_time)
         self._has_policies = bool(self._admission or self._total_timeout)
         self._starts_at_once = services.queue.starts_at_once and not self._admission
@@ -69,9 +70,7 @@ class DeliveringBehaviour(Behaviour):
         key, request = execution.key, execution.visit
         if self._first_visits is not None:
             request = self._first_visits.setdefault(key, request)
-        execution.work = delivery = Delivery(
-            execution, request, key + self._step_key, self, execution.entered
-        )
+        execution.work = delivery = Delivery(execution, request, key + self._step_key)
         if self._starts_at_once:
             self.work(delivery)
         else:
@@ -79,31 +78,23 @@ class DeliveringBehaviour(Behaviour):
 
     def enter_errored(self, execution: Execution) -> None:
         """Begin a visit as an errored task, with no call made."""
-        now, visit = self._clock.now, self._recorder.visits
-        self._recorder.visits += 1
-        execution.step, execution.entered, execution.visit = self, now, visit
-        if self._max_visits:
-            self._count_visit(execution)
+        self.visits.enter_without_work(execution)
+        key, request = execution.key, execution.visit
         if self._first_visits is not None:
-            self._first_visits[execution.key] = visit
-        execution.work = delivery = Delivery(
-            execution, visit, execution.key + self._step_key, self, now, ended=now
-        )
+            self._first_visits[key] = request
+        execution.work = delivery = Delivery(execution, request, key + self._step_key, ended=self._clock.now)
         self._errored_tasks.add(delivery)
 
     def restart(self, failed: Delivery, restarted: RestartedToken) -> None:
         """Begin a new delivery, with fresh counts, in the visit of one that has failed."""
         execution = failed.execution
-        execution.work = delivery = Delivery(
-            execution, failed.request, failed.key, self, self._clock.now, failed.attempt, restarted
-        )
+        execution.work = delivery = Delivery(execution, failed.request, failed.key, failed.attempt, restarted)
         self._submit(delivery)
 
     def start_total_timeout(self, delivery: Delivery) -> None:
         """Start the step's `total_timeout`, if it has one and this is the delivery's first call."""
-        if self._total_timeout and delivery.gives_up == NEVER:
-            delivery.gives_up = self._clock.now + self._total_timeout
-            delivery.timer = self._total_timeouts.start(delivery.gives_up, delivery)
+        if self._total_timeout and delivery not in self._total_timeouts.running:
+            self._total_timeouts.start(self._clock.now + self._total_timeout, delivery)
 
     def succeed(self, delivery: Delivery, route: Chooser | None = None) -> None:
         """End a delivery as a success, and send its execution along `route`, or else along `next`."""
@@ -113,7 +104,7 @@ class DeliveringBehaviour(Behaviour):
         else:  # the recorder knows from the visit alone that its one delivery succeeded
             delivery.ended = self._clock.now
         execution.work = None
-        self.leave(execution, route and route(execution))
+        self.visits.leave(execution, route and route(execution))
         if delivery.has_worker or self._has_policies:
             self._free(delivery)
 
@@ -131,7 +122,7 @@ class DeliveringBehaviour(Behaviour):
         )
         if route := route or self._choosers.get("on_error"):
             execution.work = None
-            self.leave(execution, route(execution))
+            self.visits.leave(execution, route(execution))
         else:
             self._errored_tasks.add(delivery)
         self._free(delivery)
@@ -150,7 +141,7 @@ class DeliveringBehaviour(Behaviour):
     def record_open(self, execution: Execution, recorder: Recorder) -> Unended:
         delivery: Delivery = execution.work
         if delivery.ended != NEVER:
-            recorder.visit(execution, NEVER, STUCK)
+            recorder.visit(execution, self.index, NEVER, STUCK)
             return Unended(delivery.ended, ERRORED, self.index)
         batch = delivery.restart.batch.number if delivery.restart else 0
         recorder.delivery(execution, batch, delivery.began, NEVER, UNFINISHED, OPEN)
@@ -162,7 +153,7 @@ class DeliveringBehaviour(Behaviour):
             self._queue.submit(delivery)
             return
         group = delivery.execution.data.get(self._order_by, "") if self._order_by else None
-        delivery.turn = self._admission.join(delivery, group)
+        self._turns[delivery] = self._admission.join(delivery, group)
         self._admit(self._admission)
 
     def _admit(self, admission: Admission[Delivery]) -> None:
@@ -188,8 +179,7 @@ class DeliveringBehaviour(Behaviour):
         """Pass on a delivery's worker and turn. This comes last, so nothing that it cancelled gets them."""
         self._queue.release(delivery)
         if self._has_policies:
-            if delivery.gives_up != NEVER:
-                self._total_timeouts.cancel(delivery.timer)
+            self._total_timeouts.cancel(delivery)
             if self._admission:
-                self._admission.leave(delivery.turn)
+                self._admission.leave(self._turns.pop(delivery))
                 self._admit(self._admission)

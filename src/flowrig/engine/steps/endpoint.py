@@ -38,11 +38,13 @@ class EndpointBehaviour(DeliveringBehaviour):
     def __init__(self, world: World, index: int, name: str, step: EndpointStep, services: Services) -> None:
         super().__init__(world, index, name, step, services)
         self._settings, self._target = step, services.targets[step.target]
-        self._timeout = int(step.timeout)
+        self._timeout, self._call_numbers = int(step.timeout), world.recorder.call_numbers
         self._timeouts = Timers(world.clock, self._give_up)
         self._table = ActionTable(step.actions)
         self._budget = BudgetAccount(step.budget) if step.budget else None
         self._breaker = CircuitBreaker(step.breaker) if step.breaker else None
+        self._permits: dict[Delivery, int] = {}
+        """The breaker's permit for each call in flight. A call that it has stopped has none."""
         self._guards_calls = bool(self._budget or self._breaker or self._total_timeout)
         self._headers = {
             name.lower(): value for name, value in {**step.headers, **step.content_headers}.items()
@@ -60,14 +62,14 @@ class EndpointBehaviour(DeliveringBehaviour):
 
     @override
     def work(self, delivery: Delivery) -> None:
-        now, recorder = self._clock.now, self._recorder
         delivery.attempt = attempt = delivery.attempt + 1
-        delivery.call = call = Call(self, delivery, recorder.calls, attempt, now, self._timeout)
-        recorder.calls += 1
+        delivery.call = call = Call(
+            self, delivery, next(self._call_numbers), attempt, self._clock.now, self._timeout
+        )
         if self._guards_calls and not self._may_send(delivery, call):
-            self._clock.at(now, NORMAL, self._stop_unsent, call)
+            self._clock.at(call.sent, NORMAL, self._stop_unsent, call)
         elif not self._target.receive(call):
-            call.timer = self._timeouts.start(now + self._timeout, call)
+            self._timeouts.start(call.sent + self._timeout, call)
 
     def header(self, call: Call, name: str) -> str | None:
         """Return the value of one of the step's headers for a call. A secret stands for itself."""
@@ -92,8 +94,8 @@ class EndpointBehaviour(DeliveringBehaviour):
             return
         delivery.call = None
         now, code = self._clock.now, reply.code
-        if call.timer is not None:
-            self._timeouts.cancel(call.timer)
+        if self._timeouts.running:
+            self._timeouts.cancel(call)
         decision = SUCCESS if code in self._table.successes else self._table.decide(code, delivery.used)
         if self._guards_calls:
             decision = self._account_for(delivery, code, decision)
@@ -115,10 +117,9 @@ class EndpointBehaviour(DeliveringBehaviour):
         call, delivery.call = delivery.call, None
         if call is None:
             return
-        if call.timer is not None:
-            self._timeouts.cancel(call.timer)
+        self._timeouts.cancel(call)
         code = TIMEOUT if decision == OUT_OF_TIME else 0
-        if self._breaker and delivery.permit is None:
+        if self._breaker and delivery not in self._permits:
             code = CIRCUIT_OPEN
         elif self._breaker:
             self._tell_breaker(self._breaker, delivery, code)
@@ -147,11 +148,12 @@ class EndpointBehaviour(DeliveringBehaviour):
             self._budget.earn(call.sent)
         if self._total_timeout:
             self.start_total_timeout(delivery)
-            call.timeout = min(call.timeout, delivery.gives_up - call.sent)
+            call.timeout = min(call.timeout, self._total_timeouts.due(delivery) - call.sent)
         if self._breaker is None:
             return True
-        delivery.permit = self._breaker.permit(call.sent)
-        return delivery.permit is not None
+        if (permit := self._breaker.permit(call.sent)) is not None:
+            self._permits[delivery] = permit
+        return permit is not None
 
     def _account_for(self, delivery: Delivery, code: int, decision: int) -> int:
         """Tell the breaker of an answer, and return the decision that the budget leaves."""
@@ -163,9 +165,9 @@ class EndpointBehaviour(DeliveringBehaviour):
     def _tell_breaker(self, breaker: CircuitBreaker, delivery: Delivery, code: int) -> None:
         """Report how a call has ended. Its code is 0 if it was cancelled."""
         now = self._clock.now
-        if delivery.permit is None:
+        if (permit := self._permits.pop(delivery, None)) is None:
             return
         if not code:
-            breaker.forget(delivery.permit)
-        elif breaker.record(delivery.permit, code, now):
+            breaker.forget(permit)
+        elif breaker.record(permit, code, now):
             self._recorder.episodes.append(Episode("breaker_open", self.name, now, breaker.open_until or now))

@@ -23,7 +23,7 @@ class DelayBehaviour(Behaviour):
 
     def _finish(self, execution: Execution) -> None:
         if not execution.is_cancelled:
-            self.leave(execution)
+            self.visits.leave(execution)
 
 
 class EndBehaviour(Behaviour):
@@ -31,4 +31,4 @@ class EndBehaviour(Behaviour):
 
     @override
     def begin(self, execution: Execution) -> None:
-        self.leave(execution)
+        self.visits.leave(execution)

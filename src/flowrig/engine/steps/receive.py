@@ -9,7 +9,7 @@ from typing_extensions import override
 from flowrig.core.settings import NOTHING
 from flowrig.engine.clock import CALLBACKS
 from flowrig.engine.steps.base import DeadlineBehaviour
-from flowrig.engine.tokens import NEVER, Execution
+from flowrig.engine.tokens import Execution
 from flowrig.engine.world import World
 from flowrig.rules.questetra.receive import (
     BUFFERED,
@@ -45,6 +45,8 @@ class ReceiveBehaviour(DeadlineBehaviour):
         self._waiting_items: dict[int, dict[int, Execution]] = {}  # by token number and then by key
         self._items_seen: set[int] = set()
         self._buffer = step.buffer
+        if step.buffer and any(item.required for item in step.items.values()):
+            world.last_data = {}  # an early request is judged by its token's data, even if that has ended
         self._held: dict[tuple[int, int | None], deque[tuple[int, Form]]] = {}
 
     @override
@@ -69,8 +71,8 @@ class ReceiveBehaviour(DeadlineBehaviour):
 
     @override
     def release(self, execution: Execution) -> None:
-        if execution.deadline != NEVER:
-            self._deadlines.cancel(execution.timer)
+        if self._deadline:
+            self._deadlines.cancel(execution)
         number = execution.token.number
         if not self._has_items:
             del self._waiting[number]
@@ -102,7 +104,7 @@ class ReceiveBehaviour(DeadlineBehaviour):
             execution.token.data = self.task.store(form, execution.token.data)
         if not form.save_only:
             self.release(execution)
-            self.leave(execution)
+            self.visits.leave(execution)
 
     def _waiting_item(self, number: int, item: int | None) -> Execution | None:
         items = self._waiting_items.get(number, {})
@@ -113,7 +115,8 @@ class ReceiveBehaviour(DeadlineBehaviour):
         if not (self._buffer and presence == "early"):
             return self.task.judge(has_key, presence, form, NOTHING)
         root = self._world.running.get(number)
-        decision = self.task.judge(has_key, "waiting", form, root.token.data if root else NOTHING)
+        stored = root.token.data if root else (self._world.last_data or NOTHING).get(number, NOTHING)
+        decision = self.task.judge(has_key, "waiting", form, stored)
         if decision.errors:
             return decision
         if root:

@@ -60,7 +60,6 @@ class ModelledTarget:
             self._refusal = self._reply(settings.rate_limit, "rate_limit", RATE_LIMIT)
         self._gateway_timeout = settings.gateway_timeout
         self._gateway = Timers(world.clock, self._give_up_at_gateway)
-        self._gateway_tickets: dict[Call, int] = {}
         self._has_front = bool(self._outages or self._limiter or self._gateway_timeout)
         self._has_servers = settings.capacity is not None
         if capacity := settings.capacity:
@@ -77,7 +76,7 @@ class ModelledTarget:
         if self._gateway_timeout and self._gateway_timeout < call.timeout:
             call.timeout = self._gateway_timeout  # to the target, the gateway is the caller
             if not self._admit(call):
-                self._gateway_tickets[call] = self._gateway.start(call.gives_up, call)
+                self._gateway.start(call.gives_up, call)
             return True
         return self._admit(call)
 
@@ -135,7 +134,7 @@ class ModelledTarget:
         if not self._queue:
             self._free_servers += 1
         elif self._serve(waiting := self._queue.popleft()) and self._gateway_timeout:
-            self._stop_gateway_timer(waiting)
+            self._gateway.cancel(waiting)
 
     def _apply(self, call: Call) -> None:
         (self._applied_requests or call.caller).applied(call, call.reply.applied)
@@ -155,14 +154,9 @@ class ModelledTarget:
 
     def _resume(self, call: Call) -> None:
         if self._admit(call, was_stalled=True):
-            self._stop_gateway_timer(call)
-
-    def _stop_gateway_timer(self, call: Call) -> None:
-        if call in self._gateway_tickets:
-            self._gateway.cancel(self._gateway_tickets.pop(call))
+            self._gateway.cancel(call)
 
     def _give_up_at_gateway(self, call: Call) -> None:
-        del self._gateway_tickets[call]
         call.caller.answered(call, _GATEWAY_GAVE_UP)
 
     def _told_to_wait(self, seconds: int) -> Reply:

@@ -67,11 +67,10 @@ class Bounds:
     """The least and the most that the figures of a source, a step or a whole run can still come to."""
 
     def __init__(self, simulation: Simulation, scope: str | None) -> None:
-        self._simulation, self._recorder = simulation, simulation.world.recorder
+        self._recorder = simulation.world.recorder
         self._scenario = scenario = simulation.world.scenario
         self._step = scenario.steps.get(scope or "")
         positions = scenario.flow.positions
-        self._is_top_level = np.array([not each.blocks for each in positions.values()])
         self._is_own_step = np.array(
             [not self._step or scope in (name, *each.blocks) for name, each in positions.items()]
         )
@@ -92,7 +91,7 @@ class Bounds:
         if figure in ("completed", "completed_rate"):
             outcomes = self._ended()["outcome"]
             least = int(np.count_nonzero(outcomes == COMPLETED))
-            most = self._tokens - (len(outcomes) - least) - self._errored_for_good()
+            most = self._tokens - (len(outcomes) - least)
             return (least, most) if figure == "completed" else (least / self._tokens, most / self._tokens)
         if figure == "calls_per_token":
             return self.of("calls")[0] / self._tokens, math.inf
@@ -100,11 +99,10 @@ class Bounds:
 
     def _count_so_far(self, figure: str) -> int | None:
         """Return a count that nothing later can lower, or None if the figure is no such count."""
-        visits, calls, callbacks = self._recorder.moves()
+        _, calls, callbacks = self._recorder.moves()
         match figure:
             case "errored" | "expired" | "cancelled":
-                ended = int(np.count_nonzero(self._ended()["outcome"] == OUTCOMES.index(figure)))
-                return ended + (self._errored_for_good() if figure == "errored" else 0)
+                return int(np.count_nonzero(self._ended()["outcome"] == OUTCOMES.index(figure)))
             case "calls":
                 return int(np.count_nonzero(self._own(calls)["code"] != CIRCUIT_OPEN))
             case "duplicates":
@@ -117,7 +115,7 @@ class Bounds:
                 refused = callbacks.compress(callbacks["status"] != 200)
                 return int(np.count_nonzero(self._are_own(refused)))
             case "overdue":
-                return len(np.unique(self._own(visits.compress(visits["overdue"]))["token"]))
+                return len(np.unique(self._own(self._recorder.overdue_visits())["token"]))
         return None
 
     def _are_own(self, rows: RecordArray) -> NDArray[np.bool_]:
@@ -130,15 +128,6 @@ class Bounds:
         rows = self._own(self._recorder.ended_tokens())
         # A shared count of visits can end a token at a step that it has never visited.
         return rows[:0] if self._step and self._step.visits_counted else rows
-
-    def _errored_for_good(self) -> int:
-        """Count the errored tasks with no restart left, but none in a block, which may yet be cancelled."""
-        if not (tasks := self._simulation.errored_tasks.out_of_restarts()):
-            return 0
-        tokens, steps = np.array(tasks).T
-        return int(
-            np.count_nonzero(self._is_counted[tokens] & (self._is_own_step & self._is_top_level)[steps])
-        )
 
     def _least_percentile(self, percent: int) -> float:
         """Return what a percentile of the durations is at least, even if all other tokens take no time."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from hmac import compare_digest
 from typing import Final, Literal, NamedTuple
 
@@ -33,7 +34,8 @@ class ErrorEntry(NamedTuple):
     detail: str
 
 
-class Decision(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Decision:
     """The answer to a request, with the reason that the `callbacks` table shows for it."""
 
     reason: str
@@ -41,7 +43,8 @@ class Decision(NamedTuple):
     errors: tuple[ErrorEntry, ...] = ()
 
 
-class Form(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Form:
     """A request's parameters after each has been checked by itself."""
 
     values: Data

@@ -30,7 +30,6 @@ class Timekeeper:
         self._last_sync = 0.0
         self._broken: ScenarioError | None = None
         self._timeouts = Timers[Pending](simulation.clock, lambda pending: self.end(pending, NO_ANSWER))
-        self._waiting: dict[Pending, int] = {}
         self._creator = threading.current_thread()
         self._mover: threading.Thread | None = None
         """The thread whose waits have been moving the clock."""
@@ -105,19 +104,19 @@ class Timekeeper:
     def wait(self, timeout: int) -> Pending:
         """Return a pending response, which times out after `timeout` microseconds unless it is ended."""
         pending = Pending()
-        self._waiting[pending] = self._timeouts.start(min(self._clock.now + timeout, HORIZON), pending)
+        self._timeouts.start(min(self._clock.now + timeout, HORIZON), pending)
         return pending
 
     def end(self, pending: Pending, response: InboundResponse) -> None:
         """Give a pending response its answer, and wake whoever waits for it."""
-        self._timeouts.cancel(self._waiting.pop(pending))
+        self._timeouts.cancel(pending)
         pending.response, pending.ended = response, self._clock.now
         pending.on_end()
 
     def advance_until_one_ends(self) -> None:
         """Move the clock until a pending response has been answered or has timed out."""
-        waiting = len(self._waiting)
-        while 0 < waiting == len(self._waiting):
+        waiting = len(self._timeouts.running)
+        while 0 < waiting == len(self._timeouts.running):
             self.advance_for_a_wait((self._simulation.next_moment() or self._clock.now) - self._clock.now)
 
     def _real_time_passed(self) -> int:
