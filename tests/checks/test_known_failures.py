@@ -38,6 +38,11 @@ def test_the_mark_survives_in_a_saved_result():
     assert "a known failure" in str(flowrig.read_result("saved").verdicts[0])
 
 
+def test_the_mark_may_have_capitals():
+    (line,) = flowrig.load("orders.yaml").replace({"expect": ["errored == 0(Known Failure)"]}).expect
+    assert (str(line), line.is_known_failure) == ("errored == 0", True)
+
+
 def test_the_gate_passes_and_counts_it_apart(cli):
     done = cli("test", "orders.yaml", "--junit", "out.xml", "--markdown", "out.md")
     assert done.code == 0

@@ -61,6 +61,29 @@ def test_bad_input_is_exit_2(cli, starter, words, said):
     assert said in done.err
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("access.log", '192.0.2.7 - - [01/Mar/2027:08:00:01 +0000] "GET / HTTP/1.1" 200 2', "flowrig replay"),
+        ("machine.json", '{"StartAt": "A", "States": {"A": {"Type": "Succeed"}}}', "flowrig import"),
+    ],
+)
+def test_another_kind_of_file_is_sent_to_its_own_command(cli, tmp_path, name, text, said):
+    (tmp_path / name).write_text(text)
+    done = cli("run", tmp_path / name)
+    assert (done.code, said in done.err) == (2, True)
+
+
+def test_a_scenario_in_json_has_its_own_mistakes_told(cli, tmp_path):
+    (tmp_path / "orders.json").write_text('{"steps": {"wait": {"type": "delay"}}, "until": 5}')
+    done = cli("run", tmp_path / "orders.json")
+    assert [line.split(": ")[1] for line in sorted(done.err.splitlines())] == ["steps.wait.duration", "until"]
+
+
+def test_a_folder_is_sent_to_the_commands_that_take_one(cli, tmp_path):
+    assert "flowrig report shows a saved result" in cli("run", tmp_path).err
+
+
 def test_version_and_schema(cli):
     assert cli("--version").out == f"flowrig {flowrig.__version__}\n"
     assert "steps" in json.loads(cli("schema").out)["properties"]

@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("scenario.yaml")) -> None:
+def init(file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("scenario.yaml")) -> None:
     """Write a commented scenario file to start from."""
     starter = Path(__file__).with_name("starter.yaml").read_bytes()
     try:
@@ -22,7 +22,7 @@ def init(file: Annotated[Path, typer.Argument(help="Where to write it.")] = Path
         with file.open("xb") as new:
             new.write(starter)
     except OSError as error:
-        message = f"cannot be written: {error.strerror}; name another file, like flowrig init orders.yaml"
+        message = f"cannot be written: {error.strerror}; name another file, as in flowrig init NAME.yaml"
         raise InputError(Problem(message, file=str(file))) from None
     echo(f"Wrote {file}. Next: flowrig run {shlex.quote(str(file))}")
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 import typer
 
 from flowrig.cli.console import echo
-from flowrig.core.errors import InputError, Problem, quote
+from flowrig.core.errors import InputError, Problem, ScenarioError, quote
 from flowrig.core.text import printable
 
 if TYPE_CHECKING:
@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from flowrig.scenario.model import Scenario
 
 INTERRUPTED: Final = 130
+
+_IS_A_FOLDER: Final = (
+    "is a folder; flowrig test runs a folder of scenarios, and flowrig report shows a saved result"
+)
+_OTHER_FILES: Final = "For a log, use flowrig replay. For BPMN or Step Functions, use flowrig import."
 
 ScenarioArgument = Annotated[Path, typer.Argument(metavar="SCENARIO", help="A scenario file.")]
 Seed = Annotated[
@@ -82,7 +87,15 @@ def load_changed(file: Path, changes: list[str] | None) -> "Scenario":
     """Load a scenario file and apply the `--set` changes to it."""
     from flowrig.scenario.model import load
 
-    scenario = load(file)
+    if file.is_dir():
+        raise ScenarioError(Problem(_IS_A_FOLDER, file=str(file)))
+    try:
+        scenario = load(file)
+    except ScenarioError as error:
+        has_no_steps = any(problem.setting in (None, "steps") for problem in error.problems)
+        if has_no_steps and file.is_file() and file.suffix.lower() not in (".yaml", ".yml"):
+            raise ScenarioError(*error.problems[:1], _OTHER_FILES) from None
+        raise
     return scenario.replace(parse_changes(changes)) if changes else scenario
 
 

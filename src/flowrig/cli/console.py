@@ -10,7 +10,7 @@ import typer
 
 from flowrig.core.text import safe_for_terminal
 
-_VERDICT_COLOURS: Final = {"pass ": "green", "FAIL ": "red"}
+_VERDICT_COLOURS: Final = {"pass ": "green", "FAIL ": "red", "xfail": "yellow"}
 
 
 def echo(text: object = "", *, err: bool = False, colour: str | None = None) -> None:

@@ -20,7 +20,7 @@ _COMPARISONS: Final[dict[str, Callable[[float, float], bool]]] = {
     "<": operator.lt,
     ">": operator.gt,
 }
-_KNOWN_FAILURE: Final = " (known failure)"
+_KNOWN_FAILURE: Final = re.compile(r" ?\(known failure\)$", re.IGNORECASE)
 _LINE: Final = re.compile(r"(?:([^.]{1,100})\.)?(\w{1,100}) ?(==|!=|<=|>=|<|>) ?(.{1,100})")
 
 
@@ -42,7 +42,7 @@ class Expectation:
     def parse(cls, value: object) -> Self:
         """Read a line such as `errored == 0`; raise ValueError for anything else."""
         written = " ".join(str(value).split())
-        text = written.removesuffix(_KNOWN_FAILURE)
+        text = _KNOWN_FAILURE.sub("", written)
         parts = _LINE.fullmatch(text) if isinstance(value, str) else None
         if not parts:
             raise ValueError(f"{quote(value)} is not an expectation; write it like errored == 0")
@@ -58,7 +58,7 @@ class Expectation:
     @property
     def written(self) -> str:
         """The line as a scenario file has it."""
-        return self.text + _KNOWN_FAILURE if self.is_known_failure else self.text
+        return f"{self.text} (known failure)" if self.is_known_failure else self.text
 
     def is_met_by(self, value: float) -> bool:
         """Return whether a value meets the limit. An undefined value meets none, not even `!=`."""
