@@ -1,5 +1,6 @@
 import gc
 import random
+import weakref
 
 import pytest
 import simpy
@@ -7,6 +8,7 @@ import simpy
 import flowrig
 from flowrig.engine import event_queue
 from flowrig.engine.clock import CALLBACKS, NORMAL, WORK_DONE, Clock
+from flowrig.engine.simulation import Simulation
 from flowrig.engine.timers import Timers
 
 
@@ -128,3 +130,19 @@ def test_simpys_methods_see_plain_calls_too():
     assert (happened, clock.now) == ([3, 10, 12], 12)
     with pytest.raises(simpy.core.EmptySchedule):
         clock.step()
+
+
+def test_a_simulation_that_is_dropped_halfway_is_freed():
+    """Its tokens, deliveries and calls form cycles, which only the collector can free, if it tracks them."""
+    simulation = Simulation(
+        flowrig.loads("""
+            arrivals: {at: [0s], size: 3}
+            steps: {lines: {type: for_each, count: 2, steps: {send: {type: endpoint, target: api}}}}
+            targets: {api: {latency: 1m}}
+        """)
+    )
+    simulation.advance_to(1)
+    world = weakref.ref(simulation.world)
+    del simulation
+    gc.collect()
+    assert world() is None

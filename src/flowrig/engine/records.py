@@ -37,6 +37,8 @@ class _RowFormat:
     def __init__(self, **fields: str) -> None:
         layout = struct.Struct("".join(fields.values()))
         self.pack = layout.pack
+        self.whole_row = np.dtype((np.void, layout.size))
+        """A row as plain bytes, which NumPy moves far faster than field by field."""
         self.dtype = np.dtype(
             [(name, {"n": "i8", "x": "?"}.get(code, code)) for name, code in fields.items()]
         )
@@ -282,7 +284,7 @@ def _packed(batch: Batch) -> bytes:
 
 def _in_order(layout: _RowFormat, number: str, log: bytearray, first: int = 0) -> RecordArray:
     """Move the rows of a log to the places that their numbers give."""
-    whole_row = np.dtype((np.void, layout.dtype.itemsize))  # moves far faster than field by field
+    whole_row = layout.whole_row
     ordered: NDArray[Any] = np.empty(len(log) // whole_row.itemsize, whole_row)
     while log:
         last = log[-_ROWS_AT_A_TIME * whole_row.itemsize :]

@@ -36,7 +36,7 @@ def often_changed(struct: _StructType) -> _StructType:
     return struct
 
 
-class Token(Struct, eq=False, gc=False):
+class Token(Struct, eq=False):
     """A process instance: its data, and what is known about it as a whole. Moments are microseconds."""
 
     number: int

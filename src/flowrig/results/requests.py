@@ -30,6 +30,7 @@ def repeats(requests: NDArray[np.int32], counts: NDArray[np.bool_]) -> NDArray[n
     numbers = requests[rows]
     numbers -= numbers.min(initial=0)
     rows = rows[np.bincount(numbers)[numbers] > 1]  # usually none is left to sort
-    found[rows] = True
-    found[rows[np.unique(requests[rows], return_index=True)[1]]] = False
+    if len(rows):
+        found[rows] = True
+        found[rows[np.unique(requests[rows], return_index=True)[1]]] = False
     return found

@@ -183,7 +183,11 @@ class Measurements:
         levels = [50, 95, 99, 100]
         if not len(self._durations):
             return dict.fromkeys(levels, nan)
-        return dict(zip(levels, (np.percentile(self._durations, levels) / SECOND).tolist(), strict=True))
+        # This is `np.percentile`, which takes ten times as long for a small run.
+        ordered = np.sort(self._durations)
+        places = [level * (len(ordered) - 1) / 100 for level in levels]
+        values = np.interp(places, np.arange(len(ordered)), ordered) / SECOND
+        return dict(zip(levels, values.tolist(), strict=True))
 
 
 def _count_distinct(numbers: NDArray[Any]) -> int:

@@ -1,12 +1,11 @@
 """A run's records as DataFrames."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from flowrig.core.dtypes import TEXT
@@ -14,6 +13,7 @@ from flowrig.core.units import SECOND, epoch_micros
 from flowrig.engine.calls import APPLIED, CAUSES, MAYBE_APPLIED
 from flowrig.engine.records import OPEN, OUTCOMES, Records
 from flowrig.engine.tokens import NEVER
+from flowrig.results.frames import frame_of, moment_column, text_column
 from flowrig.results.requests import are_duplicates
 from flowrig.rules.codes import FAULT_NAMES, LOWEST_STATUS
 from flowrig.rules.oracle_health import batch_status
@@ -24,19 +24,13 @@ from flowrig.scenario.model import Scenario
 Columns = dict[str, Any]
 
 _FAULTS: Final = [FAULT_NAMES.get(code) for code in range(LOWEST_STATUS + 1)]
-_CHUNK: Final = 16_384
 _DELIVERY_OUTCOMES: Final = ("delivered", "errored", None, "unfinished", "cancelled")
 
 
 def build_table(name: str, records: Records, scenario: Scenario) -> pd.DataFrame:
     """Return one table, with its moments in the scenario's time zone."""
-    start = np.datetime64(epoch_micros(scenario.start_moment), "us")
-    kind = pd.DatetimeTZDtype("us", scenario.zone)
-
-    def moments(offsets: NDArray[Any]) -> Any:
-        return pd.DatetimeIndex((start + offsets.view("m8[us]")).view(np.int64), dtype=kind, copy=False).array
-
-    return pd.DataFrame(_BUILDERS[name](records, scenario, moments), copy=False)
+    moments = partial(moment_column, epoch_micros(scenario.start_moment), zone=scenario.zone)
+    return frame_of(_BUILDERS[name](records, scenario, moments))
 
 
 _ToTimestamps = Callable[[NDArray[Any]], Any]
@@ -47,32 +41,32 @@ def _tokens(records: Records, scenario: Scenario, moments: _ToTimestamps) -> Col
     is_over = rows["finished"] != NEVER
     return {
         "token": _whole(rows["token"]),
-        "source": _text(rows["source"], records.sources),
+        "source": text_column(rows["source"], records.sources),
         "arrived": moments(rows["arrived"]),
         "finished": moments(rows["finished"]),
         "duration_s": np.where(is_over, (rows["finished"] - rows["arrived"]) / SECOND, np.nan),
-        "outcome": _text(rows["outcome"], OUTCOMES),
-        "step": _text(rows["step"], records.steps),
+        "outcome": text_column(rows["outcome"], OUTCOMES),
+        "step": text_column(rows["step"], records.steps),
         "restarts": _whole(rows["restarts"]),
     }
 
 
 def _visits(records: Records, scenario: Scenario, moments: _ToTimestamps) -> Columns:
     rows = records.visits
-    exits = rows["exit"].clip(min=OPEN)
+    exits = np.maximum(rows["exit"], OPEN)
     return {
         "token": _whole(rows["token"]),
-        "step": _text(rows["step"], records.steps),
+        "step": text_column(rows["step"], records.steps),
         "entered": moments(rows["entered"]),
         "left": moments(rows["left"]),
         "deadline": moments(rows["deadline"]),
         "overdue": rows["overdue"].copy(),
-        "rule": _text(exits, [way.rule for way in records.ways]),
-        "to": _text(exits, [way.to for way in records.ways]),
-        "branch": _text(rows["step"], _branches(records, scenario)),
+        "rule": text_column(exits, [way.rule for way in records.ways]),
+        "to": text_column(exits, [way.to for way in records.ways]),
+        "branch": text_column(rows["step"], _branches(records, scenario)),
         "index": _unless_zero(rows["index"]),
         "cancelled": np.array([*(way.to is None for way in records.ways), False])[exits],
-        "parent": _unless_zero(rows["parent"]) - 1,
+        "parent": _unless_zero(rows["parent"], minus=1),
     }
 
 
@@ -80,18 +74,18 @@ def _attempts(records: Records, scenario: Scenario, moments: _ToTimestamps) -> C
     rows = records.attempts
     return {
         "token": _whole(rows["token"]),
-        "step": _text(rows["step"], records.steps),
+        "step": text_column(rows["step"], records.steps),
         "attempt": _whole(rows["attempt"]),
         "sent": moments(rows["sent"]),
         "finished": moments(rows["finished"]),
         "status": pd.arrays.IntegerArray(_whole(rows["code"]), rows["code"] < LOWEST_STATUS),
-        "fault": _text(np.minimum(rows["code"], LOWEST_STATUS), _FAULTS),
-        "action": _text(rows["decision"], ACTION_NAMES),
+        "fault": text_column(np.minimum(rows["code"], LOWEST_STATUS), _FAULTS),
+        "action": text_column(rows["decision"], ACTION_NAMES),
         "applied": pd.arrays.BooleanArray(rows["applied"] == APPLIED, rows["applied"] >= MAYBE_APPLIED),
-        "refused_by": _text(rows["cause"], CAUSES),
-        "error": _text(rows["decision"], ERROR_NAMES),
+        "refused_by": text_column(rows["cause"], CAUSES),
+        "error": text_column(rows["decision"], ERROR_NAMES),
         "visit": _whole(rows["visit"]),
-        "branch": _text(rows["step"], _branches(records, scenario)),
+        "branch": text_column(rows["step"], _branches(records, scenario)),
         "index": _unless_zero(records.visits["index"][rows["visit"]]),
         "duplicate": are_duplicates(rows, scenario),
         **_labels(records, scenario),
@@ -102,12 +96,12 @@ def _callbacks(records: Records, scenario: Scenario, moments: _ToTimestamps) -> 
     rows = records.callbacks
     return {
         "token": _whole(rows["token"]),
-        "step": _text(rows["step"], records.steps),
+        "step": text_column(rows["step"], records.steps),
         "sent": moments(rows["sent"]),
         "status": _whole(rows["status"]),
-        "reason": _text(rows["reason"], REASONS),
+        "reason": text_column(rows["reason"], REASONS),
         "attempt": _whole(rows["attempt"]),
-        "detail": _text(rows["detail"], [detail or None for detail in records.details]),
+        "detail": text_column(rows["detail"], [detail or None for detail in records.details]),
     }
 
 
@@ -127,14 +121,14 @@ def _deliveries(records: Records, scenario: Scenario, moments: _ToTimestamps) ->
     rows = records.deliveries
     return {
         "token": _whole(rows["token"]),
-        "step": _text(rows["step"], records.steps),
+        "step": text_column(rows["step"], records.steps),
         "began": moments(rows["began"]),
         "ended": moments(rows["ended"]),
-        "outcome": _text(rows["outcome"], _DELIVERY_OUTCOMES),
+        "outcome": text_column(rows["outcome"], _DELIVERY_OUTCOMES),
         "batch": pd.arrays.IntegerArray(_whole(rows["batch"]), rows["batch"] == 0),
         "visit": _whole(rows["visit"]),
-        "error": _text(rows["decision"], ERROR_NAMES),
-        "detail": _text(rows["detail"], [detail or None for detail in records.details]),
+        "error": text_column(rows["decision"], ERROR_NAMES),
+        "detail": text_column(rows["detail"], [detail or None for detail in records.details]),
     }
 
 
@@ -163,12 +157,12 @@ def _labels(records: Records, scenario: Scenario) -> Columns:
     labels = records.labels
     rows = records.attempts["call"].searchsorted(labels["call"]) if len(labels) else labels["call"]
     targets[rows], requests[rows] = labels["target"] + len(records.steps), labels["request"]
-    return {"target": _text(targets, names), "request": _text(requests, records.details)}
+    return {"target": text_column(targets, names), "request": text_column(requests, records.details)}
 
 
-def _unless_zero(numbers: NDArray[Any]) -> Any:
+def _unless_zero(numbers: NDArray[Any], minus: int = 0) -> Any:
     """Return small whole numbers, of which 0 is missing. A column of nothing else takes next to no memory."""
-    values = numbers.astype(np.int32) if numbers.any() else np.zeros(len(numbers), np.int32)
+    values = numbers - np.int32(minus) if np.count_nonzero(numbers) else np.zeros(len(numbers), np.int32)
     return pd.arrays.IntegerArray(values, numbers == 0)
 
 
@@ -185,19 +179,3 @@ _BUILDERS: Final = {
 
 def _whole(numbers: NDArray[Any] | list[int]) -> NDArray[np.int64]:
     return np.array(numbers, dtype=np.int64)
-
-
-def _text(positions: NDArray[Any], names: Sequence[str | None]) -> Any:
-    """Return names by their positions, where -1 is missing. Long repeats of one name share their memory."""
-    choices = pa.array([None, *names], pa.large_string())
-    if len(positions) <= _CHUNK:
-        return pd.array(choices.take(positions + np.int32(1)), dtype=TEXT)
-    repeated = cache(lambda position, count: pa.repeat(choices[position + 1], count))
-
-    def chunk(part: NDArray[Any]) -> Any:
-        if (position := int(part.min())) == part.max():
-            return repeated(position, len(part))
-        return choices.take(part + np.int32(1))
-
-    parts = (positions[first : first + _CHUNK].copy() for first in range(0, len(positions), _CHUNK))
-    return pd.array(pa.chunked_array(map(chunk, parts), pa.large_string()), dtype=TEXT)

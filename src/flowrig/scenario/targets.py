@@ -72,6 +72,7 @@ class SharedAnswer(Answer):
     shorthand: ClassVar[str | None] = None
 
     share: Percent = Field(description="Its share of the requests, like 5%.")
+    lasting: bool = Field(False, description="A message that gets it gets it on every later call too.")
 
 
 def _parse_outage_status(value: object) -> Code | Literal["stall"]:

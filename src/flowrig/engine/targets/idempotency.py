@@ -13,8 +13,10 @@ class AppliedRequests:
     def __init__(self, world: World, target: str, settings: Idempotency) -> None:
         self._clock, self._notes, self._target = world.clock, world.recorder.notes, target
         self._header, self._kept_for = settings.header, settings.for_
-        self._seen: dict[Hashable, tuple[int, int, int]] = {}
-        """For each identity: how it was applied, when, and for which request."""
+        # By identity. These are apart so that what the settings do not need takes no memory.
+        self._applied: dict[Hashable, int] = {}
+        self._since: dict[Hashable, int] = {}
+        self._first_requests: dict[Hashable, int] = {}
 
     def applied(self, call: Call, how: int) -> None:
         """Report to a call's caller that it was applied, unless it repeats one that already was."""
@@ -22,14 +24,16 @@ class AppliedRequests:
         if (identity := self._identity(call)) is None:
             call.caller.applied(call, how)
             return
-        before, since, first_request = self._seen.get(identity, (NOT_APPLIED, now, request))
-        if self._kept_for and now - since >= self._kept_for:
-            before, since, first_request = NOT_APPLIED, now, request
-        if before and first_request != request:
+        before = self._applied.get(identity, NOT_APPLIED)
+        if self._kept_for and (not before or now - self._since[identity] >= self._kept_for):
+            before, self._since[identity] = NOT_APPLIED, now
+        if self._header and not before:
+            self._first_requests[identity] = request
+        elif self._header and self._first_requests[identity] != request:
             self._note_shared_key(call)
         if before in DONE or before == how == MAYBE_APPLIED:
             return
-        self._seen[identity] = how, since, first_request
+        self._applied[identity] = how
         if before == MAYBE_APPLIED:  # now it is surely done, but once, and the earlier call counts for it
             call.caller.applied(call, APPLIED)
             how = NOT_APPLIED

@@ -25,7 +25,7 @@ from flowrig.engine.targets.idempotency import AppliedRequests
 from flowrig.engine.timers import Timers
 from flowrig.engine.world import World
 from flowrig.rules.codes import SUCCESSFUL, TIMEOUT
-from flowrig.scenario.targets import STALL, Answer, Idempotency, Outage
+from flowrig.scenario.targets import STALL, Answer, Idempotency, Outage, SharedAnswer
 
 _GATEWAY_GAVE_UP: Final = Reply(504, NOT_APPLIED, lambda key: 0, cause=GATEWAY_TIMEOUT)
 
@@ -211,4 +211,16 @@ class ModelledTarget:
         if len(replies) == 1:
             return lambda call: replies[0]
         draw = self._world.streams.choice(f"targets.{self.name}.responses", [share for _, share in answers])
-        return lambda call: replies[draw(call.message.key)]
+        is_lasting = [isinstance(answer, SharedAnswer) and answer.lasting for answer, _ in answers]
+        if not any(is_lasting):
+            return lambda call: replies[draw(call.message.key)]
+        lasting: dict[int, Reply] = {}
+
+        def respond(call: Call) -> Reply:
+            if (key := call.message.key) in lasting:
+                return lasting[key]
+            if is_lasting[drawn := draw(key)]:
+                lasting[key] = replies[drawn]
+            return replies[drawn]
+
+        return respond
