@@ -18,6 +18,8 @@ from flowrig.core.units import LONGEST, Duration, Rate, Share, humanize
         ("0.1s", 100_000),
         ("5 S", 5_000_000),
         ("7us", 7),
+        ("5 minutes 30 Secs", 330_000_000),
+        ("2w", 14 * 86_400_000_000),
         (0, 0),
         (timedelta(minutes=2), 120_000_000),
     ],
@@ -74,3 +76,7 @@ def test_rates(written, interval):
 )
 def test_times_for_reading(seconds, text):
     assert humanize(seconds) == text
+
+
+def test_a_rate_may_name_its_period_in_a_word():
+    assert str(Rate.parse("100 / hour")) == "100/h"

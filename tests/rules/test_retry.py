@@ -83,5 +83,5 @@ def test_the_answers_of_one_key_share_one_count():
     table = ActionTable(
         {Codes.parse("429, 502-503, timeout"): Row.model_validate({"action": "retry", "retries": "2"})}
     )
-    used = table.count(Codes.parse("timeout").low, table.count(429, FRESH))
+    used = table.count(Codes.parse("timeout").members[0], table.count(429, FRESH))
     assert [ERROR_NAMES[table.decide(code, used)] for code in (503, 504)] == ["ran_out", "no_row"]

@@ -143,6 +143,19 @@ def test_replacing_one_default_row_keeps_the_others():
     }
 
 
+@pytest.mark.parametrize("key", ["5xx", "500-599", "5XX"])
+def test_a_row_goes_by_any_spelling_of_its_key(key):
+    table = {200: "success", "5xx": {"action": "retry", "retries": 1}}
+    scenario = flowrig.loads(PLAIN).replace({"steps.send.actions": table})
+    changed = scenario.replace({f"steps.send.actions.{key}.retries": 7})
+    assert [row.retries for row in changed.steps["send"].actions.values()] == [None, 7]
+
+
+def test_another_kind_of_source_takes_the_place_of_the_first():
+    (source,) = flowrig.loads(PLAIN).replace({"arrivals.poisson": "5/s"}).arrivals
+    assert (source.every, str(source.poisson), source.count) == (None, "5/s", 3)
+
+
 def test_a_platforms_defaults_leave_with_it():
     plain = flowrig.loads(PLAIN).replace({"job_queue.every": "2m"})
     assert plain.replace({"platform": "business-central"}).replace({"platform": None}) == plain
@@ -163,6 +176,10 @@ def test_a_source_goes_by_its_name():
         ("targets.apy.latency", "did you mean api"),
         ("steps.send.timeot", "did you mean timeout"),
         ("steps.wait.callbacks.5.after", "there is no 5"),
+        (
+            "steps.send.actions.503.delay",
+            "503 shares the row 502-504; write steps.send.actions.502-504.delay",
+        ),
         ("seed.x", "whole number"),
         ("", "unknown setting"),
     ],

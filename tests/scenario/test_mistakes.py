@@ -59,7 +59,7 @@ def rows(text):
             "editable",
         ),
         ({"wait": "items: {q_n: {type: string, decimals: 2}}"}, "steps.wait.items.q_n.decimals", "unknown"),
-        ({"wait": "items: {key: string}"}, "steps.wait.items.key", "own parameters"),
+        ({"wait": "items: {key: string}"}, "steps.wait.items.key", "a parameter of every receive step"),
         ({"wait": "deadline: {from: enterd}"}, "steps.wait.deadline", "did you mean entered?"),
         (
             {"wait": "deadline: {after: 1d, expression: '#now'}"},
@@ -100,6 +100,18 @@ def rows(text):
         ({"job_queue": "{every: 0s}"}, "job_queue.every", "cannot be zero"),
         ({"timezone": "localtime"}, "timezone", "not a time zone"),
         ({"timezone": "../../etc/passwd"}, "timezone", "not a time zone"),
+        ({"send": "retries: 3"}, "steps.send.retries", "it goes in a row"),
+        ({"api": "rate_limit: 100/m"}, "targets.api.rate_limit", "a window, {limit: 20, per: 1m}"),
+        ({"wait": "deadline: 1M"}, "steps.wait.deadline.after", "write 1m or 1mo"),
+        (
+            {
+                "arrivals": "{at: [0s, 1s]}",
+                "send": "headers: {key-id: a}",
+                "api": "idempotent: {header: Key-ID}",
+            },
+            "steps.send.headers.key-id",
+            "put {{token}} in it",
+        ),
         ({"version": "2"}, "version", "upgrade flowrig"),
         ({"expect": "[erored == 0]"}, "expect.0", "did you mean errored?"),
         ({"expect": "[sned.errored == 0]"}, "expect.0", "did you mean send?"),

@@ -3,6 +3,7 @@
 FlowrigError
 └── InputError          something that the user gave is wrong; `problems` says where and why
     ├── ScenarioError   a scenario, or a run that it would never end
+    │   ├── ClientError       the user's own code does what cannot be simulated
     │   └── RunStoppedError   a live run met a cap; it carries the `result` so far
     ├── TrafficError    a recording
     └── ResultError     a saved result, or a place to save one

@@ -5,6 +5,7 @@ its own setting's type and never as YAML would guess it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, get_args
 
 from immutabledict import immutabledict
@@ -66,6 +67,8 @@ class Settings(BaseModel):
 
     shorthand: ClassVar[str | None] = None
     """The setting that a lone value stands for: `success` for `{action: success}`."""
+    misplaced: ClassVar[Mapping[str, str]] = {}
+    """Advice for each key that people write here although it belongs elsewhere."""
 
     @classmethod
     def key_mistakes(cls, given: Mapping[str, Any]) -> Mistakes:
@@ -77,7 +80,8 @@ class Settings(BaseModel):
         return iter(())
 
     @classmethod
-    def names(cls) -> dict[str, str]:
+    @cache
+    def names(cls) -> Mapping[str, str]:
         """Return the name of the attribute for each key of a file, such as `from_` for `from`."""
         return {name.rstrip("_"): name for name in cls.model_fields}
 
@@ -89,11 +93,14 @@ class Settings(BaseModel):
         if isinstance(raw, str) and cls.shorthand:
             raw = {cls.shorthand: raw}
         if not isinstance(raw, dict | None):
-            raise ValueError(f"{_MAPPING_WANTED}, not {quote(raw)}")
+            advice = next((f"; {text}" for where, text in cls.key_mistakes({}) if not where), "")
+            raise ValueError(f"{_MAPPING_WANTED}, not {quote(raw)}{advice}")
         written, known = raw or {}, cls.names()
         given = {key: value for key, value in written.items() if key in known and value is not None}
         found: list[Mistake] = [
-            ((key,), f"unknown setting; {suggest(key, known)}") for key in written if key not in known
+            ((key,), f"unknown setting; {cls.misplaced.get(key) or suggest(key, known)}")
+            for key in written
+            if key not in known
         ]
         found += cls.key_mistakes(given)
         settings = cls._read_what_fits(given, validate, found)
@@ -255,19 +262,27 @@ DURATION_SCHEMA: dict[str, Any] = {
 }
 SCALAR_SCHEMA: dict[str, Any] = {"type": ["string", "number", "boolean"]}
 NOTHING: Mapping[Any, Any] = immutabledict()
+"""The empty default of a `Frozen` mapping."""
 LARGEST_COUNT = 1_000_000_000
 
 AnyCase = BeforeValidator(lambda raw: raw.lower() if isinstance(raw, str) else raw)
 Frozen = Annotated[
     Mapping[_MappingKey, _MappingValue], AfterValidator(lambda mapping: immutabledict(mapping))
 ]
+"""A mapping that cannot be changed."""
 Text = Annotated[str, WithJsonSchema(SCALAR_SCHEMA)]
+"""Text, which a file may also write as a number or a truth value."""
 Span = Annotated[Duration, parsed(Duration.parse, **DURATION_SCHEMA)]
+"""A duration, which may be zero."""
 Period = Annotated[Span, AfterValidator(above_zero)]
+"""A duration above zero."""
 Percent = Annotated[Share, parsed(Share.parse, type=["string", "number"], examples=["97%"])]
+"""A share, like `97%` or 0.97."""
 PerTime = Annotated[Rate, parsed(Rate.parse, type="string", examples=["600/h", "2/s"])]
+"""A rate, like `600/h`."""
 Count = Annotated[int, Field(ge=0, le=LARGEST_COUNT)]
 Positive = Annotated[int, Field(ge=1, le=LARGEST_COUNT)]
 OrUnlimited = BeforeValidator(
-    lambda raw: None if raw == "unlimited" else raw, json_schema_input_type=int | Literal["unlimited"]
+    lambda raw: None if str(raw).lower() == "unlimited" else raw,
+    json_schema_input_type=int | Literal["unlimited"],
 )

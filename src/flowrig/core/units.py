@@ -19,9 +19,15 @@ LONGEST = 36_525 * DAY  # a century
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": MILLISECOND, "us": 1}
-_SPELLINGS = _UNITS | {"min": MINUTE, "sec": SECOND, "µs": 1}
+_WORDS = {"week": 7 * DAY, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
+_ABBREVIATIONS = {"hr": HOUR, "min": MINUTE, "sec": SECOND}
+_SPELLINGS = (
+    _UNITS
+    | {"w": 7 * DAY, "µs": 1}
+    | {word + plural: size for word, size in (_WORDS | _ABBREVIATIONS).items() for plural in ("", "s")}
+)
 _NUMBER = r"[0-9]{1,20}(?:\.[0-9]{1,20})?|\.[0-9]{1,20}"
-_PART = re.compile(rf"({_NUMBER}) ?(min|ms|sec|us|µs|d|h|m|s) ?")
+_PART = re.compile(rf"({_NUMBER}) ?({'|'.join(sorted(_SPELLINGS, key=len, reverse=True))}) ?")
 _DURATION = re.compile(rf"(?:{_PART.pattern}){{1,6}}")
 _SHARE = re.compile(rf"({_NUMBER}) ?%")
 _RATE = re.compile(rf"({_NUMBER}) ?/ ?(.+)")
@@ -32,7 +38,7 @@ class Duration(int):
 
     @classmethod
     def parse(cls, value: object) -> Self:
-        """Read `250ms`, `1h30m`, a `timedelta` or 0; raise ValueError for anything else."""
+        """Read `250ms`, `1h30m`, `2 days`, a `timedelta` or 0; raise ValueError for anything else."""
         if isinstance(value, cls):
             return value
         micros = value // _MICROSECOND if isinstance(value, timedelta) else _micros_in(value)

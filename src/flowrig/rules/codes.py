@@ -60,11 +60,6 @@ class Codes:
         return cls(tuple(_parse_range(part.strip().lower()) for part in str(value).split(",")))
 
     @property
-    def low(self) -> Code:
-        """The first code that the key names."""
-        return self.ranges[0][0]
-
-    @property
     def members(self) -> list[int]:
         """Every code that the key names."""
         return [code for low, high in self.ranges for code in range(low, high + 1)]

@@ -40,6 +40,7 @@ OUT_OF_TIME: Final = 7
 RAISED: Final = 8
 ABANDONED: Final = 9
 
+# The errors from `ERROR_ROW` to `RAISED`, in order: the name in the tables, and the words in a story.
 ERROR_WORDS: Final = {
     "error_row": "its row says error",
     "no_row": "no row matches it",
@@ -49,6 +50,7 @@ ERROR_WORDS: Final = {
     "exception": "the client raised an exception",
 }
 ACTIONS: Final = ("success", "retry", "reschedule", "error")
+# Indexed by one of the constants above, these give a call's `action` and `error` in the tables.
 ACTION_NAMES: Final = (*ACTIONS[:ERROR_ROW], *["error"] * len(ERROR_WORDS), "cancelled")
 ERROR_NAMES: Final = (*[None] * ERROR_ROW, *ERROR_WORDS, None)
 

@@ -1,4 +1,4 @@
-"""Reading an action table: from a mapping, or from a sheet with the vendor's columns."""
+"""Reading an action table: from a mapping, or from a sheet that Business Integration Solutions exported."""
 
 import re
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ class RoutedRow(Row):
 
 
 def routed(rows: Rows) -> Mapping[Codes, RoutedRow]:
-    """Return a vendor's rows as a scenario holds them."""
+    """Return plain rows as a scenario holds them, with no route."""
     return immutabledict(
         {key: RoutedRow.model_construct(row.model_fields_set, **dict(row)) for key, row in rows.items()}
     )
@@ -124,7 +124,7 @@ def _columns_in(header: list[str]) -> dict[str, int]:
 
 
 def _entry(cells: Mapping[str, str]) -> tuple[str, dict[str, str | None]]:
-    """Return the key and settings of one line, without the cells that the vendor ignores for its action."""
+    """Return the key and settings of one line, without the cells that its action does not use."""
     low, high, retries, delay = (_whole(cells[name]) for name in ("from", "to", "retries", "delay"))
     action = cells["action"].lower()
     return f"{low}-{high}" if high not in ("", low) else low, {

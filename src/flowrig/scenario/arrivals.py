@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from typing_extensions import override
 
 from flowrig.core.errors import quote, suggest
-from flowrig.core.settings import NOTHING, Frozen, Mistakes, Period, PerTime, Settings, Span, Text
+from flowrig.core.settings import NOTHING, AnyCase, Frozen, Mistakes, Period, PerTime, Settings, Span, Text
 from flowrig.core.units import Duration
 from flowrig.scenario.context import Context
 from flowrig.scenario.names import Name
@@ -17,7 +17,7 @@ from flowrig.scenario.recordings import Reading
 from flowrig.scenario.values import MOST_TOKENS, DataValue, exactly_one
 
 _WEEKDAYS: Final = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_KINDS: Final = ("at", "every", "poisson", "cron", "file")
+SOURCE_KINDS: Final = ("at", "every", "poisson", "cron", "file")
 _APPLIES_TO: Final = {
     "count": ("every", "poisson", "cron"),
     "for": ("every", "poisson", "cron"),
@@ -97,7 +97,7 @@ def _check_cron(schedule: str) -> str:
 class Source(Reading):
     """A source of tokens, which says when they arrive and at which step."""
 
-    name: Name | None = Field(None, description="The flow's name, for the tables and for expect.")
+    name: Name | None = Field(None, description="The source's name, in the results and in expect.")
     at: tuple[Span, ...] | None = Field(None, description="Offsets from the start.")
     every: Period | None = Field(None, description="An even interval, the first at 0.")
     poisson: PerTime | None = Field(None, description="A mean rate of random arrivals.")
@@ -106,20 +106,22 @@ class Source(Reading):
     )
     count: int | None = Field(None, ge=0, le=MOST_TOKENS, description="How many arrivals.")
     for_: Period | None = Field(None, description="How long they keep coming.")
-    profile: Profile | None = None
+    profile: Profile | None = Field(None, description="Factors on the rate, by hour and by weekday.")
     speed: float | None = Field(None, ge=1e-6, description="2 plays the file in half the time.")
     scale: float | None = Field(None, gt=0, le=MOST_TOKENS, description="2 doubles the file's arrivals.")
     size: int = Field(1, ge=1, le=MOST_TOKENS, description="The tokens in each arrival.")
     from_: Span = Field(Duration(0), description="Shifts the whole source later.")
     step: Text | None = Field(None, description="Where its tokens enter; default the first step.")
-    state: Literal["errored"] | None = Field(None, description="They begin as errored tasks there.")
+    state: Annotated[Literal["errored"], AnyCase] | None = Field(
+        None, description="They begin as errored tasks there."
+    )
     data: Frozen[str, DataValue] = Field(NOTHING, description="Added to the scenario's own data.")
 
     @classmethod
     @override
     def key_mistakes(cls, given: Mapping[str, Any]) -> Mistakes:
-        yield from exactly_one(given, *_KINDS)
-        kinds = given.keys() & _KINDS
+        yield from exactly_one(given, *SOURCE_KINDS)
+        kinds = given.keys() & SOURCE_KINDS
         if kinds & {"every", "poisson", "cron"} and not given.keys() & {"count", "for"}:
             yield (), "this source never ends; add count: 1000 or for: 8h"
         if given.keys() >= {"count", "for"}:

@@ -7,7 +7,7 @@ from datetime import datetime
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, Self, cast
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, PrivateAttr, field_validator
@@ -42,8 +42,8 @@ from flowrig.scenario.overrides import override
 from flowrig.scenario.process_record import ProcessRecord
 from flowrig.scenario.recordings import Reading
 from flowrig.scenario.steps import AnyStep, EndpointStep, ReceiveStep, Step
-from flowrig.scenario.targets import Target
-from flowrig.scenario.templates import INDEX
+from flowrig.scenario.targets import Idempotency, Target
+from flowrig.scenario.templates import INDEX, PLACEHOLDER
 from flowrig.scenario.values import MOST_TOKENS, DataValue
 from flowrig.scenario.writing import to_document, to_yaml
 
@@ -53,6 +53,8 @@ if TYPE_CHECKING:
 FORMAT_VERSION: Final = 1
 MOST_STEPS: Final = 1_000
 UNNAMED_SOURCE: Final = "arrivals"
+
+_NO_ORIGIN: Final = Origin(folder=Path())
 
 
 class Scenario(Settings):
@@ -97,7 +99,7 @@ class Scenario(Settings):
     restart: Restart | None = Field(None, description="Without it, errored tasks stay errored.")
     expect: tuple[ExpectLine, ...] = Field((), description="Limits on figures, like errored == 0.")
 
-    _origin: Origin = PrivateAttr(default_factory=Origin)
+    _origin: Origin = PrivateAttr(default_factory=lambda: _NO_ORIGIN)
     _flow: Flow | None = PrivateAttr(None)
 
     @field_validator("steps_", mode="before")
@@ -123,6 +125,8 @@ class Scenario(Settings):
                         self._full_path(("steps", name, *where)),
                         "there is an index only inside a for_each step",
                     )
+        if planned > 1 and not context.is_stored:
+            yield from self._fixed_key_mistakes()
         owners: dict[int, str] = {}
         for name, node in self.nodes.items():
             if owners.setdefault(node, name) != name:
@@ -130,6 +134,15 @@ class Scenario(Settings):
                     self._full_path(("steps", name, "node")),
                     f"{owners[node]} is node {node} too; give each its own number",
                 )
+
+    def _fixed_key_mistakes(self) -> Mistakes:
+        """Yield each idempotency key that all tokens share, with which a run would lose work in silence."""
+        for name, step in self.endpoints.items():
+            if (key := self.idempotency_key(step)) and key[2] and not PLACEHOLDER.search(key[2]):
+                cause = (
+                    f"all tokens would send this key, and {step.target} would do only the first one's work"
+                )
+                yield self._full_path(("steps", name, *key[:2])), f"{cause}; put {{{{token}}}} in it"
 
     @classmethod
     def from_document(cls, document: Document, *, files_must_exist: bool = True) -> Self:
@@ -243,9 +256,11 @@ class Scenario(Settings):
     @property
     def flow(self) -> Flow:
         """The steps and their routes as a graph."""
-        if self._flow is None or self._flow.top_level is not self.steps_:  # a copy may have other steps
-            self._flow = Flow(self.steps_)
-        return self._flow
+        # This is read very often, and pydantic's own lookup of a private attribute is slow.
+        private = cast(dict[str, Flow | None], self.__pydantic_private__)
+        if (flow := private["_flow"]) is None or flow.top_level is not self.steps_:  # a copy's may differ
+            flow = private["_flow"] = Flow(self.steps_)
+        return flow
 
     @property
     def steps(self) -> Mapping[str, Step]:
@@ -267,6 +282,19 @@ class Scenario(Settings):
         if not isinstance(step := self.steps.get(name), EndpointStep):
             raise ScenarioError(f"there is no endpoint step {quote(name)}; {suggest(name, self.endpoints)}")
         return step
+
+    def idempotency_key(self, step: EndpointStep) -> tuple[str, str, str] | None:
+        """Return the setting, name and text of the step's header by which its target knows a repeat, if any.
+
+        The text is empty if it comes from the environment.
+        """
+        rule = self.targets[step.target].idempotent if step.target in self.targets else None
+        wanted = (rule.header or "").lower() if isinstance(rule, Idempotency) else None
+        for setting in ("headers", "content_headers"):
+            for header, value in getattr(step, setting).items():
+                if header.lower() == wanted:
+                    return setting, header, value if isinstance(value, str) else ""
+        return None
 
     def entry_of(self, source: Source | None) -> str:
         """Return the name of the step at which a source's tokens enter."""

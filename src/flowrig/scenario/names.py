@@ -5,9 +5,7 @@ from typing import Annotated, Final
 from pydantic import AfterValidator
 
 from flowrig.core.errors import quote
-from flowrig.core.settings import (
-    Text,
-)
+from flowrig.core.settings import Text
 from flowrig.rules.questetra.deadline import ARRIVED, ENTERED
 from flowrig.scenario.routes import END, EXPIRE, STAY
 

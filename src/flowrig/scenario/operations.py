@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from typing_extensions import override
 
-from flowrig.core.settings import Count, Mistakes, OrUnlimited, Period, Positive, Settings, Span
+from flowrig.core.settings import AnyCase, Count, Mistakes, OrUnlimited, Period, Positive, Settings, Span
 from flowrig.core.units import MINUTE, Duration
 from flowrig.rules import business_central
 from flowrig.rules.oracle_health import LARGEST_BATCH
@@ -19,7 +19,7 @@ class JobQueueSettings(Settings):
     workers: Annotated[Positive | None, OrUnlimited] = Field(
         None, description="Messages in progress at once; default unlimited."
     )
-    first_try: Literal["at_once", "next_run"] = Field(
+    first_try: Annotated[Literal["at_once", "next_run"], AnyCase] = Field(
         "at_once", description="Whether new and restarted messages wait for a run."
     )
     per_run: Annotated[Positive | None, OrUnlimited] = Field(
@@ -44,7 +44,7 @@ class JobQueueSettings(Settings):
 class Restart(Settings):
     """An operator who restarts errored tasks in batches."""
 
-    every: Period = Field(description="The operator wakes at each multiple of this, like 1h.")
+    every: Period = Field(description="How often the operator looks for errored tasks, like 1h.")
     batch_size: int = Field(LARGEST_BATCH, ge=1, le=LARGEST_BATCH, description="Tasks in one request.")
     gap: Span | None = Field(None, description="Submit one batch at a time, this long after the last ends.")
     max_restarts: Count = Field(3, description="How often one token is restarted at most.")

@@ -3,11 +3,17 @@
 from typing import Any
 
 from flowrig.core.errors import quote, suggest
+from flowrig.rules.codes import Codes
+from flowrig.scenario.arrivals import SOURCE_KINDS
 from flowrig.scenario.context import steps_in
+from flowrig.scenario.targets import ANSWERED_BY
 
 _NAMED_SECTIONS = (["steps"], ["targets"])
-# Within a source or a target, setting one of these takes the place of the others.
-_ALTERNATIVES = {"arrivals": ("count", "for"), "targets": ("script", "responses", "recorded")}
+# Within a source or a target, setting one of a group takes the place of the others.
+_ALTERNATIVES: dict[str, list[tuple[str, ...]]] = {
+    "arrivals": [("count", "for"), SOURCE_KINDS],
+    "targets": [ANSWERED_BY],
+}
 
 
 def override(document: dict[str, Any], defaults: Any, path: str, value: Any) -> tuple[str, ...]:
@@ -20,9 +26,12 @@ def override(document: dict[str, Any], defaults: Any, path: str, value: Any) -> 
     words = _through_blocks(document, path.split("."))
     while True:
         key = _position(node, words) if isinstance(node, list) else words.pop(0)
-        if len(walked) == 2 and value is not None and key in _ALTERNATIVES.get(walked[0], ()):
-            for other in set(_ALTERNATIVES[walked[0]]) - {key}:
-                node.pop(other, None)
+        if len(walked) == 2 and value is not None:
+            for group in (each for each in _ALTERNATIVES.get(walked[0], ()) if key in each):
+                for other in set(group) - {key}:
+                    node.pop(other, None)
+        if len(walked) > 2 and walked[-1] == "actions" and isinstance(node, dict):
+            key = _row_key(node, str(key), walked, words)
         if not words:
             _assign(node, key, value)
             return (*walked, str(key))
@@ -37,6 +46,23 @@ def override(document: dict[str, Any], defaults: Any, path: str, value: Any) -> 
             node[key] = {}
         node = node[key]
         walked.append(str(key))
+
+
+def _row_key(rows: dict[str, Any], key: str, before: list[str], after: list[str]) -> str:
+    """Return the table's own spelling of a row's key, such as `500-599` for `5xx`.
+
+    `before` and `after` are the rest of the path. A setting of only some of a row's answers is refused.
+    """
+    try:
+        wanted, answers = set(Codes.parse(key).members), {row: set(Codes.parse(row).members) for row in rows}
+    except ValueError:
+        return key  # validation reports it
+    for row, members in answers.items():
+        if wanted == members:
+            return row
+        if wanted < members and after:
+            raise ValueError(f"{key} shares the row {row}; write {'.'.join([*before, row, *after])}")
+    return key
 
 
 def _through_blocks(document: dict[str, Any], words: list[str]) -> list[str]:

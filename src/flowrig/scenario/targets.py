@@ -42,7 +42,9 @@ from flowrig.scenario.values import (
 
 STALL: Final = "stall"
 
-_ANSWERED_BY: Final = ("script", "responses", "recorded")
+ANSWERED_BY: Final = ("script", "responses", "recorded")
+
+_TRUTH: Final = TypeAdapter(bool)
 
 
 class Answer(Settings):
@@ -129,12 +131,7 @@ class Idempotency(Settings):
 def _read_idempotent(raw: Any, context: Context) -> bool | Idempotency:
     if isinstance(raw, dict):
         return Idempotency.model_validate(raw, context=context)
-    return _truth_reader().validate_python(raw)
-
-
-@cache
-def _truth_reader() -> TypeAdapter[bool]:
-    return TypeAdapter(bool)
+    return _TRUTH.validate_python(raw)
 
 
 def _check_host(host: str) -> str:
@@ -215,14 +212,19 @@ def _read_responses(raw: Any, context: Context) -> object:
     return _responses_reader(isinstance(raw, list)).validate_python(raw, context=context)
 
 
+@cache
+def _plain_answer(status: Code) -> Answer:
+    return Answer.model_construct(status=status)
+
+
 class Target(Settings):
     """A service. A request meets its outages, its rate limit, its capacity and then its answers."""
 
     latency: Timing = Field(Duration(0), description="How long every answer takes, a refusal too.")
-    outages: tuple[Outage, ...] = ()
-    slowdowns: tuple[Slowdown, ...] = ()
-    rate_limit: RateLimit | None = None
-    capacity: Capacity | None = None
+    outages: tuple[Outage, ...] = Field((), description="Like [{from: 2h, for: 20m, status: 503}].")
+    slowdowns: tuple[Slowdown, ...] = Field((), description="Like [{from: 1h, for: 10m, factor: 5}].")
+    rate_limit: RateLimit | None = Field(None, description="{limit: 20, per: 1m} or {rate: 2/s, burst: 40}.")
+    capacity: Capacity | None = Field(None, description="Like {servers: 5, queue: 95}.")
     script: tuple[Answer, ...] | None = Field(
         None, min_length=1, description="The answer to each token's n-th request; the last repeats."
     )
@@ -246,12 +248,12 @@ class Target(Settings):
     @classmethod
     @override
     def key_mistakes(cls, given: Mapping[str, Any]) -> Mistakes:
-        if given.keys() & _ANSWERED_BY:
-            yield from exactly_one(given, *_ANSWERED_BY)
+        if given.keys() & ANSWERED_BY:
+            yield from exactly_one(given, *ANSWERED_BY)
 
     def answers(self) -> list[tuple[Answer, float]]:
         """Return the random answers with their shares, whichever way they were written."""
         if isinstance(self.responses, tuple):
             return [(answer, answer.share) for answer in self.responses]
         shares: Mapping[Code, float] = self.responses or {Code(200): 1}
-        return [(Answer.model_construct(status=status), share) for status, share in shares.items()]
+        return [(_plain_answer(status), share) for status, share in shares.items()]

@@ -73,7 +73,7 @@ class Distribution(Settings):
     """A duration that is drawn afresh each time."""
 
     exponential: Span | None = Field(None, description="The mean.")
-    lognormal: Lognormal | None = None
+    lognormal: Lognormal | None = Field(None, description="Like {median: 1s, p95: 8s}.")
     uniform: tuple[Span, ...] | None = Field(None, description="[LOW, HIGH]")
     samples: tuple[Span, ...] | None = Field(None, min_length=1, description="Each is equally likely.")
 
@@ -109,7 +109,9 @@ class Secret(Settings):
     def reveal(self) -> str:
         """Return the variable's value, or raise ScenarioError if it is not set."""
         if not (value := os.environ.get(self.env)):
-            raise ScenarioError(f"the environment variable {quote(self.env)} holds a secret; set it first")
+            raise ScenarioError(
+                f"the scenario reads a secret from {quote(self.env)}; set that environment variable"
+            )
         return value
 
 

@@ -138,7 +138,7 @@ def test_sending_again_after_a_deadline_is_a_duplicate(simulate, step, target, d
 
 
 def test_one_key_for_every_token_is_told(calling):
-    result = calling("idempotent: {header: K}", "headers: {K: same}", "at: [0s, 1s]")
+    result = calling("idempotent: {header: K}", 'headers: {K: "k{{title}}"}', "at: [0s, 1s]")
     assert result.attempts["applied"].tolist() == [True, False]
     assert "had the same K" in result.notes[0]
 

@@ -1,4 +1,4 @@
-"""The deadline of Questetra's Receive Task, in each of the forms that the vendor offers."""
+"""The deadline of Questetra's Receive Task, in each of the forms that it offers."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -42,6 +42,8 @@ def _parse_after(value: object) -> Duration | Months:
     months = re.fullmatch(r"([0-9]{1,6}) ?mo", str(value).strip().lower())
     if months:
         return Months(int(months[1]))
+    if either := re.fullmatch(r"([0-9]{1,6}) ?M", str(value).strip()):
+        raise ValueError(f"{either[0]} could be minutes or months; write {either[1]}m or {either[1]}mo")
     return Duration.parse(value)
 
 
@@ -62,7 +64,7 @@ class Deadline(Settings):
         None, description="entered (the default), arrived, or a date or datetime item."
     )
     expression: Annotated[Expression, parsed(Expression.parse, type="string")] | None = Field(
-        None, description="The vendor's expression language, in place of after and from."
+        None, description="An expression in Questetra's syntax, in place of after and from."
     )
 
     @classmethod
@@ -80,7 +82,7 @@ class Deadline(Settings):
 
     @property
     def is_in_vendor_range(self) -> bool:
-        """Whether `after` is whole minutes, hours, days or months that the vendor's editor takes."""
+        """Whether `after` is whole minutes, hours, days or months that Questetra's editor takes."""
         after = self.after
         if after is None:
             return True

@@ -7,13 +7,7 @@ from typing import ClassVar, NamedTuple
 from pydantic import Field
 from typing_extensions import override
 
-from flowrig.core.settings import (
-    Mistakes,
-    Positive,
-    Settings,
-    Text,
-    Where,
-)
+from flowrig.core.settings import Mistakes, Positive, Settings, Text, Where
 from flowrig.rules.questetra.deadline import ARRIVED, ENTERED, Deadline
 from flowrig.rules.retry import Rows
 from flowrig.scenario.context import Context
@@ -122,7 +116,7 @@ class Step(Settings):
         return ()
 
     def vendor_mistakes(self) -> Mistakes:
-        """Yield each value that can be simulated, but that the vendor's product cannot be set to."""
+        """Yield each value that can be simulated, but that the modelled product cannot be set to."""
         return iter(())
 
     @property

@@ -1,25 +1,18 @@
 """The `endpoint` step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, Final, Literal
 
 from pydantic import Field
 from typing_extensions import override
 
 from flowrig.core.errors import quote, suggest
-from flowrig.core.settings import (
-    Frozen,
-    Mistakes,
-    Period,
-    Positive,
-    Text,
-    Where,
-)
+from flowrig.core.settings import Frozen, Mistakes, Period, Positive, Text, Where
 from flowrig.core.units import SECOND, Duration
 from flowrig.rules import business_central
 from flowrig.rules.breaker import Breaker
 from flowrig.rules.business_central import DEFAULT_ROWS
-from flowrig.rules.retry import Budget, overlaps
+from flowrig.rules.retry import EXTENSIONS, Budget, overlaps
 from flowrig.scenario.action_tables import ActionRows, AnswerKey, routed
 from flowrig.scenario.context import Context
 from flowrig.scenario.inline import braced
@@ -45,7 +38,12 @@ def answer_route(codes: object) -> str:
 class EndpointStep(Request, Step):
     """A step that sends a request to a target, and applies its action table to the answer."""
 
-    activity: ClassVar[str] = "errored"  # its calls and waits are drawn over this
+    # A timeline draws calls and waits itself, so all that is left of a visit is its time as an errored task.
+    activity: ClassVar[str] = "errored"
+    misplaced: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ["retry", "retries", "delay", *EXTENSIONS],
+        "it goes in a row, like actions: {200-299: success, 503: {action: retry, retries: 3, delay: 1s}}",
+    )
 
     type: Literal["endpoint"]
     target: Text = Field(description="A name under targets.")

@@ -7,20 +7,13 @@ from pydantic import Field
 from typing_extensions import override
 
 from flowrig.core.errors import quote, suggest
-from flowrig.core.settings import (
-    NOTHING,
-    Frozen,
-    Mistakes,
-    Percent,
-    Period,
-    Settings,
-    Text,
-)
+from flowrig.core.settings import NOTHING, Frozen, Mistakes, Percent, Period, Settings, Text
 from flowrig.core.units import Duration, Share
-from flowrig.rules.business_central import DEFAULT_ROWS
+from flowrig.rules.codes import Codes
 from flowrig.rules.questetra.deadline import ARRIVED, ENTERED, MOST_UNITS
 from flowrig.rules.questetra.items import AnyItem
 from flowrig.rules.questetra.receive import API_KEY, OWN_PARAMETERS, TITLE_PARAMETER
+from flowrig.rules.retry import Row
 from flowrig.scenario.action_tables import ActionRows, routed
 from flowrig.scenario.context import Context
 from flowrig.scenario.inline import braced, inline, non_default
@@ -29,7 +22,7 @@ from flowrig.scenario.steps.base import ItemRead, OwnedTable, StepWithDeadline, 
 from flowrig.scenario.templates import template_mistakes
 from flowrig.scenario.values import DataValue, TextOrSecret, Timing
 
-_NO_RETRY: Final = routed({key: row for key, row in DEFAULT_ROWS.items() if row.retries is None})
+_NO_RETRY: Final = routed({Codes.parse("200-299"): Row.model_construct(action="success")})
 
 
 class Callback(Settings):
@@ -41,7 +34,7 @@ class Callback(Settings):
     form: Frozen[str, DataValue] = Field(NOTHING, description="Its parameters, saveOnly included.")
     key: TextOrSecret | None = Field(None, description="The API key that it sends; default the right one.")
     actions: ActionRows = Field(_NO_RETRY, description="Its own table, without reschedule; default no retry.")
-    recorded: Recorded | None = Field(None, description="Sends a recording's requests to this task instead.")
+    recorded: Recorded | None = Field(None, description="Sends a recording's requests to this step instead.")
 
     @override
     def mistakes(self, context: Context) -> Mistakes:
@@ -71,7 +64,9 @@ class ReceiveStep(StepWithDeadline):
     activity: ClassVar[str] = "waiting for a request"
 
     type: Literal["receive"]
-    items: Frozen[str, AnyItem] = Field(NOTHING, description="The editable data items, by parameter name.")
+    items: Frozen[str, AnyItem] = Field(
+        NOTHING, description="The data items that a callback may set, by name."
+    )
     api_key: TextOrSecret | None = Field(None, description="ASCII letters and digits, at most 100.")
     node: Annotated[int, Field(ge=0, le=999_999_999)] | None = Field(
         None, description="Its number in the URL; default its position, from 1."
@@ -85,7 +80,7 @@ class ReceiveStep(StepWithDeadline):
         if isinstance(self.api_key, str) and not API_KEY.fullmatch(self.api_key):
             yield ("api_key",), "write ASCII letters and digits only, and at most 100 of them"
         for name in self.items.keys() & OWN_PARAMETERS:
-            yield ("items", name), f"{name} is one of the task's own parameters; name the item like q_{name}"
+            yield ("items", name), f"{name} is a parameter of every receive step; name the item like q_{name}"
 
     @override
     def describe(self) -> str:
