@@ -28,6 +28,22 @@ def test_better_worse_and_no_difference(scenario_file):
     assert comparison.runs.groupby("side")["errored"].sum().to_dict() == {"before": 4, "after": 0}
 
 
+def test_a_figure_that_falls_because_tokens_are_lost_is_not_better(scenario_file):
+    before = flowrig.load(scenario_file(OUTAGE)).replace(PATIENT | {"expect": ["errored == 0"]})
+    comparison = flowrig.compare(before, {"steps.send.actions.503.retries": 1}, runs=2)
+    assert comparison.table.loc[["errored", "calls"], "verdict"].tolist() == ["worse", "lower"]
+    lines = [line.split() for line in repr(comparison).splitlines()]
+    assert lines.index(["expectation", "before", "after"]) + 1 == lines.index(
+        ["errored", "==", "0", "pass", "FAIL"]
+    )
+
+
+def test_an_expectation_about_a_step_that_one_side_lacks_is_judged_on_its_own_side(scenario_file):
+    changes = {"steps.rest": {"type": "delay", "duration": "1s"}, "expect": ["rest.completed == 4"]}
+    printed = repr(flowrig.compare(scenario_file(OUTAGE), changes, runs=1))
+    assert ["rest.completed", "==", "4", "pass"] in [line.split() for line in printed.splitlines()]
+
+
 def test_pairing_shows_a_difference_far_smaller_than_the_noise():
     def waits(extra):
         steps = {

@@ -11,6 +11,7 @@ import pandas as pd
 from flowrig.calibration.subjects import Subject
 from flowrig.clients.functions import ClientsLike, workers_for
 from flowrig.core.text import counted, printable
+from flowrig.experiments.judging import judge_sample
 from flowrig.experiments.measuring import (
     FigureName,
     Figures,
@@ -22,7 +23,7 @@ from flowrig.experiments.measuring import (
 )
 from flowrig.experiments.models import Models
 from flowrig.render.changes import changes_table
-from flowrig.render.comparison_words import comparison_sentences, doubtful_gains
+from flowrig.render.comparison_words import comparison_sentences, doubtful_among
 from flowrig.render.tables import Block, Grid, as_html, as_text, averaged, seeds_in_words, signed
 from flowrig.results.intervals import CONFIDENCE, Estimate
 from flowrig.results.result import Result
@@ -73,11 +74,16 @@ class Comparison:
         """A row for each figure: the means `before` and `after`, their `difference`, and a `verdict`.
 
         `low` and `high` are the difference's 95% interval. The verdict is better, worse, no difference,
-        changed (for `tokens`, where neither way is better), or undefined if some run lacks the figure.
+        changed (for `tokens`, where neither way is better), or undefined if some run lacks the figure. It is
+        lower, and not better, for a figure that may have fallen only because fewer tokens got that far.
         """
         index = pd.Index(map(str, self._names), name="figure")
         columns = ["before", "after", "difference", "low", "high", "verdict"]
-        return pd.DataFrame(map(self._row, self._names), index, columns)
+        table = pd.DataFrame(map(self._row, self._names), index, columns)
+        verdicts = dict(zip(index, table["verdict"], strict=True))
+        fewer_arrive = verdicts["tokens"] == "changed" and table["difference"]["tokens"] < 0
+        doubtful = doubtful_among(verdicts, fewer_arrive=fewer_arrive)
+        return table.assign(verdict=table["verdict"].mask(index.isin(doubtful), "lower"))
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -124,7 +130,7 @@ class Comparison:
 
     def blocks(self) -> list[Block]:
         """Return a title, the conclusions, the changed settings, and then the tables and notes."""
-        rows, doubtful = [], doubtful_gains(self.table)
+        rows = []
         for name, (before, after, change, low, high, verdict) in zip(
             self._names, self.table.itertuples(index=False), strict=True
         ):
@@ -133,18 +139,29 @@ class Comparison:
             kind = name.kind
             interval = f"{signed(kind, low)} to {signed(kind, high)}" if low < high else ""
             means = [averaged(kind, before), averaged(kind, after), signed(kind, change)]
-            rows.append([str(name), *means, interval, "lower" if str(name) in doubtful else verdict])
+            rows.append([str(name), *means, interval, verdict])
         header = ["figure", "before", "after", "difference", f"{CONFIDENCE:.0%} interval", "verdict"]
         names = " against ".join(dict.fromkeys([self.after.name, self.before.name]))
-        title = f"{printable(names)} ({seeds_in_words(self.seeds)})"
+        title = f"{printable(names)} (simulated, {seeds_in_words(self.seeds)})"
         return [
             title,
             " ".join(comparison_sentences(self.table)),
             changes_table(self.before, self.after),
             Grid(header, rows, "<>>><<"),
             "\n".join(self.notes),
+            self._expectations(),
             *self._changed_outcomes(),
         ]
+
+    def _expectations(self) -> Block:
+        """Return each side's verdict on its own expectations."""
+        standings = [
+            {each.claim: each.standing.replace("fail", "FAIL") for each in judge_sample(scenario, sample)}
+            for scenario, sample in zip((self.before, self.after), self._samples.values(), strict=True)
+        ]
+        claims = dict.fromkeys(claim for side in standings for claim in side)
+        rows = [[printable(claim), *(side.get(claim, "") for side in standings)] for claim in claims]
+        return Grid(["expectation", "before", "after"], rows, "<<<") if rows else ""
 
     def _changed_outcomes(self) -> list[Block]:
         if self.changed.empty:
@@ -236,7 +253,8 @@ def _run_both(before: Scenario, after: Scenario, seed: int) -> _PairedRuns:
     changed = tokens.assign(seed=seed, **outcomes)[outcomes["before"] != outcomes["after"]].reset_index()
     columns = ["seed", "token", "before", "after", "step_before", "step_after"]
     has_same_arrivals = tokens["offset_before"].equals(tokens["offset_after"])
-    return _PairedRuns(figures_of(old, names), figures_of(new, names), changed[columns], has_same_arrivals)
+    was, now = (figures_of(each, [*names, *names_of(each.scenario)]) for each in (old, new))
+    return _PairedRuns(was, now, changed[columns], has_same_arrivals)
 
 
 def _outcomes(result: Result) -> pd.DataFrame:

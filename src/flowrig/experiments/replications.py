@@ -76,7 +76,7 @@ class Replications:
         return [estimate.mean, estimate.low, estimate.high, min(defined), max(defined)]
 
     def _blocks(self) -> list[Block]:
-        title = f"{printable(self.scenario.name)} ({seeds_in_words(self.seeds)})"
+        title = f"{printable(self.scenario.name)} (simulated, {seeds_in_words(self.seeds)})"
         return [title, self.grid(), "\n".join(map(str, self.verdicts))]
 
     def __repr__(self) -> str:

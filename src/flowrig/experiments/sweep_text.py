@@ -24,7 +24,8 @@ def describe(rows: pd.DataFrame, scenario: Scenario) -> str:
             [*(printable(str(label)) for label in labels), *means, _standing(runs, bool(scenario.expect))]
         )
     grid = Grid([*settings, *map(str, names), ""], lines, "<" * len(settings) + ">" * len(names) + "<")
-    title = f"{printable(scenario.name)}: {counted(len(lines), 'combination')}, {counted(len(rows), 'run')}"
+    size = f"{counted(len(lines), 'combination')}, {counted(len(rows), 'run')}"
+    title = f"{printable(scenario.name)} (simulated): {size}"
     title += "; figures are means" if len(rows) > len(lines) else ""
     return as_text(
         [title, grid, "No combination meets expect." if none_meets(rows) else "", *rows.attrs["notes"]]

@@ -18,30 +18,22 @@ def comparison_sentences(table: "pd.DataFrame") -> list[str]:
     """Return the conclusions to draw from a comparison's `table`, the most important first."""
     rows = _rows(table)
     sentences = [_completions(rows)] if "completed_rate" in rows else []
-    if (duplicates := rows.get("duplicates")) and duplicates.verdict in ("better", "worse"):
+    if (duplicates := rows.get("duplicates")) and duplicates.verdict in ("better", "lower", "worse"):
         sentences.append(_change(duplicates, "{} request is done twice", "{} requests are done twice"))
     told = {"completed", "duplicates"}
     others = {
         name: row for name, row in rows.items() if name not in told and not figure_named(name).is_derived
     }
-    doubtful = doubtful_gains(table)
     for verdict in ("worse", "better"):
         changes = [
             f"{name} ({_amount(name, row.before)} to {_amount(name, row.after)})"
             for name, row in others.items()
-            if row.verdict == verdict and name not in doubtful
+            if row.verdict == verdict
         ]
         sentences += [f"It is {verdict} on {listed(changes)}."] if changes else []
-    if names := [name for name in others if name in doubtful]:
+    if names := [name for name, row in others.items() if row.verdict == "lower"]:
         sentences.append(f"The fall in {listed(names)} may be no gain, since fewer tokens get that far.")
     return sentences
-
-
-def doubtful_gains(table: "pd.DataFrame") -> set[str]:
-    """Return the figures of a comparison's `table` that may have improved only through losses."""
-    rows = _rows(table)
-    verdicts = {name: row.verdict for name, row in rows.items()}
-    return doubtful_among(verdicts, fewer_arrive="tokens" in rows and rows["tokens"].high < 0)
 
 
 def doubtful_among(verdicts: Mapping[str, str], *, fewer_arrive: bool) -> set[str]:

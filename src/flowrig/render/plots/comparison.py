@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from flowrig.render.comparison_words import comparison_sentences, doubtful_gains
+from flowrig.render.comparison_words import comparison_sentences
 from flowrig.render.markup import BLUE, GREY, INK, RED
 from flowrig.render.plots.style import (
     finish,
@@ -23,11 +23,11 @@ from flowrig.render.plots.style import (
 from flowrig.render.tables import figure_named
 from flowrig.scenario.figures import FIGURES
 
-_DOUBTFUL: Final = "lower, with more lost"
+_LABELS: Final = {"lower": "lower, with more lost"}
 _VERDICTS: Final = {
     "better": ("o", BLUE),
     "worse": ("s", RED),
-    _DOUBTFUL: ("v", GREY),
+    "lower": ("v", GREY),
     "changed": ("D", INK),
     "no difference": ("o", GREY),
 }
@@ -45,8 +45,6 @@ def plot_comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         and not (row.Index in FIGURES and FIGURES[str(row.Index)].is_derived)
         and (row.Index != "tokens" or row.difference)
     ]
-    doubtful = doubtful_gains(table)
-    rows = [row._replace(verdict=_DOUBTFUL) if row.Index in doubtful else row for row in rows]
     ax = new_axes(ax, height=comparison_height(table))
     if not rows:
         return nothing(ax, "Neither side has a figure to compare")
@@ -74,7 +72,11 @@ def plot_comparison(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         FuncFormatter(lambda share, _: f"{share * 100:+.3g}%" if abs(share) > 1e-9 else "0")
     )
     verdicts = {row.verdict for row in rows}
-    key = [mark(*style, verdict) for verdict, style in _VERDICTS.items() if verdict in verdicts]
+    key = [
+        mark(*style, _LABELS.get(verdict, verdict))
+        for verdict, style in _VERDICTS.items()
+        if verdict in verdicts
+    ]
     key += [mark(">", INK, "off the scale")] if most >= _WIDEST else []
     interval = ", with its 95% interval" if any(row.low < row.high for row in rows) else ""
     return finish(
