@@ -165,15 +165,12 @@ def bench_limits():
 
 def bench_early():
     folder = Path(__file__).parents[2] / "scenarios"
-    searches = {"order-sync": None, "metastable": "completed_rate >= 90%", "checkout": None}
-    for name, expect in searches.items():
+    for name in ("order-sync", "retry-storm", "checkout"):
         took, tables = [], []
         for runner in (lambda scenario, seed, _: flowrig.run(scenario, seed=seed), cases.run_unless_missed):
             with mock.patch.object(cases, "run_unless_missed", runner):
                 began = time.process_time()
-                tables.append(
-                    flowrig.limits(folder / f"{name}.yaml", expect=expect, workers=1, progress=False)
-                )
+                tables.append(flowrig.limits(folder / f"{name}.yaml", workers=1, progress=False))
                 took.append(time.process_time() - began)
         print(
             f"limits on {name}: {took[0]:.1f} s with whole runs, {took[1]:.1f} s stopping early, "

@@ -72,6 +72,25 @@ def test_the_worst_moment_in_the_job_queues_rhythm_is_found(search):
     assert 300 <= search("503", RESCHEDULING)["survives"] <= 302
 
 
+def test_a_call_that_times_out_just_before_a_run_of_the_job_queue_is_the_worst(search):
+    # It times out as a run begins, and again in that run and the next. 5m lie between the two.
+    changes = RESCHEDULING | {"steps.send.actions.timeout": RESCHEDULING["steps.send.actions.503"]}
+    assert 375 <= search("timeout", changes)["survives"] <= 40 + 40 + 300 + 3
+
+
+def test_the_worst_moment_is_found_in_a_rhythm_that_other_messages_have_shifted(search):
+    # Each run lasts as long as its calls, 40 s, and the next comes 20m after its end.
+    changes = {
+        "arrivals": {"poisson": "40/h", "for": "12h"},
+        "steps.send.timeout": "1m",
+        "steps.send.actions.502": {"action": "reschedule", "retries": 30},
+        "steps.send.actions.503": {"action": "reschedule", "retries": 2},
+        "job_queue.every": "20m",
+        "targets.erp": {"latency": "40s", "responses": {200: "80%", 502: "20%"}},
+    }
+    assert search("503", changes)["survives"] == pytest.approx(40 + 40 + 1200, abs=10)
+
+
 def test_the_worst_moment_before_a_restart_is_found(search):
     # Message 34 errors at 3,598 s, is restarted at 1h, and gives up 5m later.
     changes = {"arrivals": {"every": "97s", "count": 100}, "restart": {"every": "1h", "max_restarts": 1}}

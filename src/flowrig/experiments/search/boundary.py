@@ -57,6 +57,8 @@ class Boundary:
     """The next level, unless chance blurs the boundary."""
     failure: CaseResult | None
     """The case that fails there, or None if nothing failed."""
+    confirmations: int
+    """How many cases were in the round that held."""
     holds_again: int | None = None
     """A level above the break that holds as well, which shows that the result is not monotonic."""
 
@@ -67,8 +69,8 @@ def find_boundary(stress: Stress) -> Boundary:
     level, failure = _climb(stress, case_at)
     breaks, held_higher = level + 1, None
     for round_number in count(1):
-        before = level
-        for other in stress.cases(level, round_number) if level >= 0 else ():
+        before, cases = level, list(stress.cases(level, round_number)) if level >= 0 else []
+        for other in cases:
             if level >= 0 and not passing(stress.models, other(level)):
                 case_at, level = other, _descend(stress, other, level)
         if level == before >= 0 and (dip := _dip_below(stress, level, round_number)):
@@ -83,7 +85,8 @@ def find_boundary(stress: Stress) -> Boundary:
     if failure and held_higher is None and stress.is_cheap_to_overshoot:
         held_higher = _holds_above(stress, case_at, breaks)
     # The search stopped this run early, and what is reported has to come from all of it.
-    return Boundary(level, breaks, run_case(stress.models, failure) if failure else None, held_higher)
+    whole = run_case(stress.models, failure) if failure else None
+    return Boundary(level, breaks, whole, len(cases), held_higher)
 
 
 def _is_sharp(stress: Stress, failure: Case, breaks: int, round_number: int) -> bool:

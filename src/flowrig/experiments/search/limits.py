@@ -184,11 +184,8 @@ def _table(models: Models, jobs: Sequence[Callable[[], LimitRow]], workers: Work
 def _outage_limit(models: Models, target: str, trouble: str, required: float) -> LimitRow:
     stress = OutageLength(models, target, trouble, required)
     boundary = _above_nothing(stress)
-    notes = (
-        []
-        if len(first_calls(stress.undisturbed(0, 0), target))
-        else ["No call reaches this target without other trouble."]
-    )
+    is_called = len(first_calls(stress.undisturbed(0, 0), target))
+    notes = [] if is_called else ["No call reaches this target without other trouble."]
     if boundary.failure is not None and (lasting := _lasting_failure(stress, target, boundary)):
         notes.append(lasting)
     return _row(stress, boundary, notes)
@@ -222,29 +219,19 @@ def _row(stress: MeasuredStress, boundary: Boundary, notes: list[str]) -> LimitR
         again = amount_text(stress.amount(boundary.holds_again), stress.unit)
         notes.append(f"The result is not monotonic: it holds again at {again}.")
     if boundary.breaks > level + 1:
-        notes.append("Where it breaks depends on chance, so this keeps a margin of a tenth.")
+        notes.append(
+            "Where it breaks depends on chance, so this keeps a margin of a tenth. "
+            f"It held in all {boundary.confirmations} cases on new seeds."
+        )
+    row = LimitRow(stress.target, stress.trouble, survives, math.nan, stress.unit)
     if failure is not None:
-        breaks, missed, command = (
-            stress.amount(boundary.breaks),
-            failure.claims,
-            reproduce(stress.models, failure),
-        )
-        return LimitRow(
-            stress.target,
-            stress.trouble,
-            survives,
-            breaks,
-            stress.unit,
-            missed,
-            command,
-            " ".join(notes) or None,
-        )
-    if stress.is_unbounded(level):
-        return LimitRow(
-            stress.target, stress.trouble, math.inf, math.inf, stress.unit, note=" ".join(notes) or None
-        )
-    notes.append("More was not tried, since the runs grow too large.")
-    return LimitRow(stress.target, stress.trouble, survives, math.nan, stress.unit, note=" ".join(notes))
+        breaks, command = stress.amount(boundary.breaks), reproduce(stress.models, failure)
+        row = row._replace(breaks=breaks, missed=failure.claims, reproduce=command)
+    elif stress.is_unbounded(level):
+        row = row._replace(survives=math.inf, breaks=math.inf)
+    else:
+        notes.append("More was not tried, since the runs grow too large.")
+    return row._replace(note=" ".join(notes) or None)
 
 
 def _lasting_failure(stress: OutageLength, target: str, boundary: Boundary) -> str | None:

@@ -71,10 +71,12 @@ def hard_starts(
     # Longer by a turn of the slowest rhythm and by many messages, it meets messages in every phase.
     longer = min(length + max(*rhythms, int(calls[:_MESSAGES_PROBED][-1] - calls[0])), LONGEST)
     probe = scenario.replace({path: [{**disruption, "from": Duration(calls[0]), "for": Duration(longer)}]})
-    soonest_lost = _soonest_lost(run(probe, seed=seed), target, int(calls[0]) + longer)
+    probed = run(probe, seed=seed)
+    soonest_lost = _soonest_lost(probed, target, int(calls[0]) + longer)
+    waits_for_the_queue = _waits_for_the_queue(undisturbed, calls + _time_until_rescheduled(probed, target))
     aimed = [
         *soonest_lost[:1],
-        calls[np.argmin(-calls % rhythms[0])],  # at or just before a run of the job queue
+        calls[np.argmin(waits_for_the_queue)],  # rescheduled just in time for a run of the job queue
         calls[np.argmax(calls.searchsorted(calls + length) - np.arange(len(calls)))],  # the busiest time
         *soonest_lost[1:4:2],
         *(calls[np.argmin((calls + length) % each)] for each in rhythms),  # it ends just after one
@@ -93,6 +95,24 @@ def _soonest_lost(result: Result, target: str, end: int) -> list[int]:
     outcomes = result.deliveries.groupby("visit")["outcome"].last().reindex(first.index)
     is_lost = outcomes.isin(["errored"]) & (last < end) & (first >= (result.scenario.warmup or 0))
     return first[(last - first)[is_lost].sort_values(kind="stable").index[:4]].tolist()
+
+
+def _time_until_rescheduled(result: Result, target: str) -> int:
+    """Return the usual time from a message's first call until it first waits for the job queue, or 0."""
+    calls = _calls_to(result, target)
+    rescheduled = calls[calls["action"].isin(["reschedule"])].groupby("visit")["finished"].first()
+    waits = rescheduled - calls.groupby("visit")["sent"].first()[rescheduled.index]
+    return int(waits.median() // _MICROSECOND) if len(waits) else 0
+
+
+def _waits_for_the_queue(result: Result, moments: Ints) -> Ints:
+    """Return how long after each moment the job queue next runs. It counts from the end of its last run."""
+    calls = result.attempts
+    is_rescheduled = calls["action"].isin(["reschedule"])
+    is_in_a_run = is_rescheduled.groupby(calls["visit"]).cumsum() > is_rescheduled
+    ends = np.sort([0, *(calls["finished"][is_in_a_run].dropna() - result.start) // _MICROSECOND])
+    waits: Ints = (ends[ends.searchsorted(moments, "right") - 1] - moments) % result.scenario.job_queue.every
+    return waits
 
 
 def _calls_to(result: Result, target: str) -> pd.DataFrame:

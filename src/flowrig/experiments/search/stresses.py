@@ -208,6 +208,7 @@ def _depends_on_load(scenario: Scenario) -> bool:
         queue.per_run,
         scenario.restart and scenario.restart.gap,
         *(target.rate_limit or target.capacity for target in scenario.targets.values()),
+        scenario.clients,  # the user's own code may have a pool or a limiter
         *(step.concurrency or step.order_by or step.breaker for step in scenario.endpoints.values()),
     ]
     counts = (

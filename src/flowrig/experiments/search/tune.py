@@ -25,8 +25,12 @@ _FEWEST_TRIALS: Final = 100
 _REFUTATIONS_KEPT: Final = 8
 _FINALISTS: Final = 8
 _CLOSE: Final = 0.05
+"""A finalist costs at most this share more than the cheapest."""
 _FINER: Final = 4
-_FINAL_ROUND, _REPORTED_ROUND = 1_001, 1_002
+"""A finalist is priced on this many times the runs."""
+_FINAL_ROUND: Final = 1_001
+_REPORTED_ROUND: Final = 1_002
+"""The numbers of these two rounds give them seeds that no round of the search has."""
 
 
 def tune(
@@ -48,7 +52,7 @@ def tune(
     """Find the settings that meet a scenario's `expect` at the lowest cost, wherever its outages fall.
 
     The answer is confirmed on seeds that the search did not use. Of equally cheap settings, those nearest
-    to the scenario's own win. Ctrl-C returns the trials so far, with `interrupted` set and `found` false.
+    to the scenario's own win. Ctrl-C returns the trials so far, with `interrupted` set.
 
     Args:
         scenario: A scenario, as for `flowrig.run`; or a recording or a fit, whose models then all count.
@@ -156,15 +160,12 @@ class _Search:
         for point in sorted((each for each in scores if not scores[each].shortfall), key=scores.__getitem__):
             by_cost.setdefault(scores[point].cost, point)
         lowest = min(by_cost, default=0)
-        finalists = [point for cost, point in by_cost.items() if cost <= lowest + abs(lowest) * _CLOSE][
-            :_FINALISTS
-        ]
+        close = [point for cost, point in by_cost.items() if cost <= lowest + abs(lowest) * _CLOSE]
+        finalists = close[:_FINALISTS]
         if len(finalists) < 2:
             return next(iter(by_cost.values()), None)
-        plan, new = (
-            self._finer_plan(_FINAL_ROUND),
-            [each for each in finalists if each not in self._finer_costs],
-        )
+        plan = self._finer_plan(_FINAL_ROUND)
+        new = [each for each in finalists if each not in self._finer_costs]
         prices = self._workers.values([partial(plan.price, self._changed(each)) for each in new])
         self._finer_costs |= dict(zip(new, map(plan.cost, prices), strict=True))
         return min(finalists, key=lambda point: (self._finer_costs[point], scores[point].distance))

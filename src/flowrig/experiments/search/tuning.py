@@ -118,10 +118,8 @@ class Tuning:
 
     def blocks(self) -> list[Block]:
         """Return the conclusion, the settings and the figures as paragraphs and tables of text."""
-        scenario, label = (
-            self._models.best,
-            "tuned" if self.found else "so far" if self.interrupted else "nearest",
-        )
+        scenario = self._models.best
+        label = "tuned" if self.found else "so far" if self.interrupted else "nearest"
         settings = [
             [path, str(label_of(mask_setting(path, own_value(scenario, path), scenario))), str(value)]
             for path, value in self._space.labelled(self._best).items()
@@ -133,7 +131,7 @@ class Tuning:
             if name in expected or (name.kind.headline == "always" and self.table.loc[str(name)].any())
         ]
         missed = self._prices.today_as_a_trial.missed or self._prices.today.missed
-        today = f"Today's settings miss {missed}." if missed else "Today's settings meet expect too."
+        today = f"Today's settings miss {missed}." if missed else "Today's settings meet expect."
         return [
             self._conclusion(),
             Grid(["setting", "today", label], settings, "<>>"),
@@ -143,26 +141,24 @@ class Tuning:
         ]
 
     def _conclusion(self) -> str:
-        name, count = printable(self._models.best.name), len(self._models.scenarios)
+        name, models = f"{printable(self._models.best.name)} (simulated)", len(self._models.scenarios)
         tried = f"{len(self._trials):,} of {counted(self._space.size, 'combination')}"
         if self.interrupted and not self.found:
             return f"{name}: interrupted after {tried}. The best so far is not confirmed."
-        where = " wherever the outages fall" * self._moves_outages + f" under all {count} models" * (
-            count > 1
-        )
-        expected = (
-            f"expect ({', '.join(map(str, self.scenario.expect))})" if self._models.recording else "expect"
-        )
-        if not self.found:
-            nearest = f"{tried} were tried, and the nearest misses {self.missed}."
-            return f"{name}: nothing meets {expected}{where}.\n{nearest}"
         best = f"{'highest' if self._minimized.kind.better == 'higher' else 'lowest'} {self._minimized}"
         if not self._models.best.expect:
             return f"{name}: {tried} were tried, and these settings have the {best}."
-        return (
-            f"{name}: these settings meet {expected}{where}, on new seeds too.\n"
-            f"{tried} were tried. Of those that meet it, these have the {best}."
-        )
+        goal = "expect"
+        goal += f" ({', '.join(map(str, self.scenario.expect))})" if self._models.recording else ""
+        goal += " wherever the outages fall" if self._moves_outages else ""
+        goal += f" under all {models} models" if models > 1 else ""
+        if self.found:
+            return (
+                f"{name}: these settings meet {goal}, on new seeds too.\n"
+                f"{tried} were tried. Of those that meet it, these have the {best}."
+            )
+        nothing = "nothing" if len(self._trials) == self._space.size else "nothing that was tried"
+        return f"{name}: {nothing} meets {goal}.\n{tried} were tried, and the nearest misses {self.missed}."
 
     def __repr__(self) -> str:
         return as_text(self.blocks())
