@@ -88,3 +88,18 @@ def test_command(cli, scenario_file):
     assert ["errored", "2", "0", "-2", "better"] in [line.split() for line in done.out.splitlines()]
     assert "seed 0: 1, 2" in done.out
     assert cli("compare", scenario_file(OUTAGE)).code == 2
+
+
+def test_results_are_refused_with_what_to_give(cli, scenario_file, tmp_path):
+    result = flowrig.run(scenario_file(OUTAGE))
+    with pytest.raises(flowrig.FlowrigError, match=r"give the result's \.scenario"):
+        flowrig.compare(result, result)
+    assert "is a folder" in cli("compare", tmp_path, tmp_path).err
+
+
+def test_being_lost_sooner_is_no_gain_and_nor_are_fewer_calls_for_less_traffic(scenario_file):
+    unanswered = {"steps.wait": {"type": "receive", "deadline": "1m"}} | PATIENT
+    before = flowrig.load(scenario_file(OUTAGE)).replace(unanswered)
+    sooner = flowrig.compare(before, {"steps.send.actions.503.retries": 1}, runs=2).table["verdict"]
+    assert sooner[["completed", "errored", "expired"]].tolist() == ["no difference", "worse", "lower"]
+    assert flowrig.compare(before, {"arrivals.count": 5}, runs=2).table["verdict"]["calls"] == "lower"

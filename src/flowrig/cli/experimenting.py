@@ -34,22 +34,28 @@ Expect = Annotated[
     typer.Option(metavar="LINE", help="In place of the scenario's expect, like 'errored == 0'. Repeatable."),
 ]
 Runs = Annotated[
-    int | None, typer.Option(help="How many seeds, in place of the scenario's runs.", show_default=False)
+    int | None,
+    typer.Option(metavar="N", help="How many seeds, in place of the scenario's runs.", show_default=False),
 ]
 WorkerCount = Annotated[
-    int | None, typer.Option(min=1, help="The most processes; default all cores.", show_default=False)
+    int | None,
+    typer.Option(min=1, metavar="N", help="The most processes; default all cores.", show_default=False),
 ]
 Vary = Annotated[
     list[str],
     typer.Option(metavar="PATH=A,B", help="Values to try, like job_queue.every=1m,5m. Repeatable."),
 ]
 RankBy = Annotated[
-    str | None, typer.Option(metavar="FIGURE", help="Rank the combinations that meet expect by this.")
+    str | None,
+    typer.Option(metavar="FIGURE", help="Rank the combinations that meet the expectations by this."),
 ]
 Dask = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster at this address.")]
 CsvFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Save a row for each run, as CSV.")]
 Other = Annotated[
-    Path | None, typer.Argument(metavar="[AFTER]", help="Default: the same file.", show_default=False)
+    Path | None,
+    typer.Argument(
+        metavar="[AFTER]", help="The changed scenario; by default BEFORE with --set.", show_default=False
+    ),
 ]
 OtherChanges = Annotated[
     list[str] | None,
@@ -76,7 +82,7 @@ def sweep(
     workers: WorkerCount = None,
     dask: Dask = None,
 ) -> None:
-    """Run every combination of some settings, and mark those that meet expect."""
+    """Run every combination of some settings, and mark those that meet the scenario's expectations."""
     from flowrig.core.csv_export import as_inert_text
     from flowrig.experiments.sweep import sweep_models
     from flowrig.experiments.sweep_text import describe, none_meets
@@ -142,7 +148,10 @@ def compare(
     after: Other = None,
     changes: OtherChanges = None,
     seed: Seed = None,
-    runs: Annotated[int | None, typer.Option(help="Default: the scenario's runs, or else 20.")] = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many runs of each; by default the scenario's, or else 20."),
+    ] = None,
     client: ClientOption = None,
     after_client: OtherClients = None,
     workers: WorkerCount = None,

@@ -42,7 +42,7 @@ Require = Annotated[
 Minimize = Annotated[str, typer.Option(metavar="FIGURE", help="The figure that is the cost.")]
 FixedOutages = Annotated[bool, typer.Option("--fixed-outages", help="Leave each outage where it is written.")]
 MaxTrials = Annotated[
-    int | None, typer.Option(min=1, help="The most combinations to try.", show_default=False)
+    int | None, typer.Option(min=1, metavar="N", help="The most combinations to try.", show_default=False)
 ]
 ScenarioOut = Annotated[
     Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write the tuned scenario.")
@@ -132,7 +132,7 @@ def tune(
     workers: WorkerCount = None,
     dask: Dask = None,
 ) -> None:
-    """Find the cheapest settings that meet expect. Without --vary, it tunes the action tables' numbers."""
+    """Find the cheapest settings that meet the scenario's expectations, by default among its retries."""
     from flowrig.experiments.search.tune import tune_models
     from flowrig.scenario.inputs import input_files
     from flowrig.scenario.keys import keys_in, without_keys

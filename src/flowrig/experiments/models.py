@@ -10,8 +10,10 @@ from typing import Any, Final, Self
 
 from flowrig.calibration.subjects import Subject, is_recording, scenarios_of
 from flowrig.clients.functions import ClientsLike, with_clients, workers_for
+from flowrig.core.errors import InputError, Problem
 from flowrig.experiments.execution.workers import Workers
 from flowrig.experiments.measuring import seeds_for
+from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario
 
@@ -46,17 +48,10 @@ class Models:
         """Load what a user gave, with these settings in place of its own."""
         options = {"expect": [expect] if isinstance(expect, str) else expect, "runs": runs}
         given = {path: value for path, value in options.items() if value is not None}
-        is_path = isinstance(subject, str | os.PathLike)
-        is_scenario = (
-            not is_recording(Path(subject))
-            if isinstance(subject, str | os.PathLike)
-            else isinstance(subject, Scenario | Mapping)
-        )
-        recording = None if is_scenario else str(subject) if is_path else "RECORDING"
+        recording = _recording_name(subject)
         models = cls(tuple(scenarios_of(subject)), recording).replace({**(changes or {}), **given})
-        return replace(
-            models, scenarios=tuple(each.with_seed(seed) for each in models.scenarios)
-        ).with_clients(clients)
+        seeded = tuple(each.with_seed(seed) for each in models.scenarios)
+        return replace(models, scenarios=seeded).with_clients(clients)
 
     @property
     def best(self) -> Scenario:
@@ -109,3 +104,17 @@ class Models:
             return self
         scenarios = tuple(each.replace(changes) for each in self.scenarios)
         return replace(self, scenarios=scenarios, changes={**self.changes, **changes})
+
+
+def _recording_name(subject: object) -> str | None:
+    """Return what a command calls a recording, or None for a scenario. Raise InputError for a result."""
+    if isinstance(subject, Result):
+        raise InputError(
+            "an experiment makes its own runs, so give the result's .scenario and not the result"
+        )
+    if not isinstance(subject, str | os.PathLike):
+        return None if isinstance(subject, Scenario | Mapping) else "RECORDING"
+    if Path(subject).is_dir():
+        message = "is a folder; an experiment makes its own runs, so name a scenario file or a recording"
+        raise InputError(Problem(message, file=str(subject)))
+    return str(subject) if is_recording(Path(subject)) else None

@@ -149,7 +149,7 @@ def sweep_models(
     lost = sum(not isinstance(outcome, dict | InputError) for outcome in finished.values())
     if ranks and not (interrupted or lost) and (best := next(iter(ranks)).models):
         try:
-            notes += workers.values([partial(_with_outages_moved, best)])[0]
+            notes += workers.values([partial(_doubts_about, best)])[0]
         except KeyboardInterrupt:
             interrupted = True
     rows = _table(
@@ -217,18 +217,22 @@ def _errors(combinations: list[_Combination]) -> Iterator[str]:
         yield f"{count} could not be run (see the error column). {where}: {bad[0].errors[0]}"
 
 
-def _with_outages_moved(models: Models) -> list[str]:
-    """Return a warning if these settings meet `expect` only because of where an outage falls."""
-    if not (models.best.expect and any(map(has_disruptions, models.scenarios))):
+def _doubts_about(models: Models) -> list[str]:
+    """Return a warning if these settings meet `expect` only by where an outage falls, or by their seeds."""
+    if not models.best.expect:
         return []
     if models.best.runs > _MOST_RUNS_OF_A_PLACEMENT:
+        if not any(map(has_disruptions, models.scenarios)):
+            return []
         models = models.replace({"runs": _MOST_RUNS_OF_A_PLACEMENT})
-    for result in (run_case(models, case) for case in moved_cases(models, 0) if case.changes):
-        if missed := [each.claim for each in result.missed if each.standing == "fail"]:
-            return [
-                f"The best combination misses {'; '.join(missed)} with the outage moved. flowrig tune finds "
-                f"settings that hold wherever it falls. To see it: {reproduce(models, result)}"
-            ]
+    for result in (run_case(models, case) for case in moved_cases(models, 0)):
+        if missed := "; ".join(each.claim for each in result.missed if each.standing == "fail"):
+            how = (
+                "with the outage moved. flowrig tune finds settings that hold wherever it falls"
+                if result.case.changes
+                else "on another seed, so sweep with more runs"
+            )
+            return [f"The best combination misses {missed} {how}. To see it: {reproduce(models, result)}"]
     return []
 
 

@@ -26,7 +26,7 @@ def describe(rows: pd.DataFrame, scenario: Scenario) -> str:
     grid = Grid([*settings, *map(str, names), ""], lines, "<" * len(settings) + ">" * len(names) + "<")
     size = f"{counted(len(lines), 'combination')}, {counted(len(rows), 'run')}"
     title = f"{printable(scenario.name)} (simulated): {size}"
-    title += "; figures are means" if len(rows) > len(lines) else ""
+    title += "; figures are means" if len(rows) > len(lines) else "; each row is one run, on one seed"
     return as_text(
         [title, grid, "No combination meets expect." if none_meets(rows) else "", *rows.attrs["notes"]]
     )

@@ -57,6 +57,15 @@ def test_by_default_the_tables_are_tuned_and_what_makes_no_difference_stays(file
     assert done.out.splitlines()[-1] == f"--set {RETRIES}=10"
 
 
+def test_it_says_when_the_choice_is_cheap_because_nothing_limits_waiting(file):
+    vary = {RETRIES: [2], EVERY: ["30m"], "steps.send.timeout": ["100s"]}
+    printed = repr(flowrig.tune(file, vary, workers=1))
+    assert "Nothing limits waiting" in printed
+    assert "steps.send.timeout" not in printed  # it is as today
+    bounded = flowrig.tune(file, vary, expect=["errored == 0", "duration_max < 2h"], workers=1)
+    assert (bounded.found, "Nothing limits waiting" in repr(bounded)) == (True, False)
+
+
 def test_it_repeats_exactly_on_any_executor(file):
     vary, options = {RETRIES: "1..20", EVERY: "1m..10m"}, {"max_trials": 45, "seed": 3}
     with ThreadPoolExecutor(2) as pool:
@@ -145,3 +154,12 @@ def test_a_sweep_says_when_its_best_row_fails_with_the_outage_moved(file, cli, r
     command = done.out.partition("To see it: flowrig ")[2]
     assert (done.code, bool(command)) == (0, warns)
     assert not warns or cli(*shlex.split(command)).code == 1
+
+
+def test_a_sweep_says_when_its_best_row_held_by_chance(file):
+    # One message, and one chance in two that it is refused.
+    coin = {"arrivals": {"at": ["0s"]}, "targets.erp": {"responses": {200: "50%", 400: "50%"}}}
+    scenario = flowrig.load(file).replace(coin)
+    lucky = next(seed for seed in range(20) if flowrig.run(scenario, seed=seed).passed)
+    rows = flowrig.sweep(scenario, {RETRIES: [1]}, seed=lucky, rank_by="calls")
+    assert "misses errored == 0 on another seed" in rows.attrs["notes"][0]

@@ -220,8 +220,8 @@ def _row(stress: MeasuredStress, boundary: Boundary, notes: list[str]) -> LimitR
         notes.append(f"The result is not monotonic: it holds again at {again}.")
     if boundary.breaks > level + 1:
         notes.append(
-            "Where it breaks depends on chance, so this keeps a margin of a tenth. "
-            f"It held in all {boundary.confirmations} cases on new seeds."
+            "The limit depends on chance, so the answer is 10% below the earliest break that was found. "
+            f"It held in all {boundary.confirmations} further tries."
         )
     row = LimitRow(stress.target, stress.trouble, survives, math.nan, stress.unit)
     if failure is not None:

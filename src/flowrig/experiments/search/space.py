@@ -76,6 +76,11 @@ def own_value(scenario: Scenario, path: str) -> Any:
     return node
 
 
+def is_same(value: object, other: object) -> bool:
+    """Return whether two values of a setting are equal, however they are written, as 90s and 1m30s are."""
+    return (magnitude(value) or str(value)) == (magnitude(other) or str(other))
+
+
 def _nearest(values: list[object], own: object) -> int:
     amount = magnitude(own)
     amounts = [each[0] for each in map(magnitude, values) if each]

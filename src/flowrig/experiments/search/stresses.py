@@ -145,16 +145,21 @@ class Load(MeasuredStress):
     def __init__(self, models: Models, tokens: float, required: float = 0) -> None:
         self.models, self._tokens = models, max(tokens, 1)
         self._can_saturate = any(map(_depends_on_load, models.scenarios))
-        budget = _MOST_TOKENS_UNDER_LOAD / (1 if self._can_saturate else 5) / runs_in_a_case(models.best)
-        highest = 2 ** int(
-            math.log2(max(1, min(max(4, budget / self._tokens), MOST_TOKENS / self._tokens / 2)))
-        )
+        highest = self._highest_factor()
         percents = round_numbers(_PERCENT, highest * _PERCENT, DECIMAL_STEPS, _RESOLUTION)
         doublings = [_PERCENT << power for power in range(highest.bit_length())]
         self._percents = sorted(
             {*percents, *doublings, max(_PERCENT, math.ceil(round(required * _PERCENT, 6)))}
         )
         self.rungs = sorted({*map(self._percents.index, doublings), len(self._percents) - 1})
+
+    def _highest_factor(self) -> int:
+        """Return the highest power of two whose runs are affordable, but 4 if the engine can run that."""
+        scenario = self.models.best
+        # The user's own code is slow to run, and where nothing is shared only rare answers are left to find.
+        budget = _MOST_TOKENS_UNDER_LOAD // (10 if scenario.clients else 1 if self._can_saturate else 5)
+        affordable = max(4, budget / runs_in_a_case(scenario) / self._tokens)
+        return 1 << int(math.log2(max(1, min(affordable, MOST_TOKENS / self._tokens / 2))))
 
     @override
     def amount(self, level: int) -> float:

@@ -8,15 +8,17 @@ import pandas as pd
 
 from flowrig.core.dtypes import TEXT
 from flowrig.core.text import counted, printable
+from flowrig.core.units import humanize
 from flowrig.experiments.labels import label_of
 from flowrig.experiments.measuring import FigureName, names_of
 from flowrig.experiments.models import Models
 from flowrig.experiments.search.commands import set_options
 from flowrig.experiments.search.optimizer import Point
 from flowrig.experiments.search.placements import has_disruptions
-from flowrig.experiments.search.space import Space, own_value
+from flowrig.experiments.search.space import Space, is_same, own_value
 from flowrig.experiments.search.trials import Trial, TrialPlan
 from flowrig.render.tables import Block, Grid, as_html, as_text, averaged
+from flowrig.scenario.figures import FIGURES
 from flowrig.scenario.keys import mask_setting
 
 if TYPE_CHECKING:
@@ -91,11 +93,14 @@ class Tuning:
     @property
     def set_options(self) -> str:
         """The `--set` options that give these settings to any command, without those that are as today."""
-        own = self._models.best
-        changed = {
-            path: value for path, value in self.settings.items() if str(value) != str(own_value(own, path))
+        return set_options(self._changes or self.settings, self.scenario)
+
+    @property
+    def _changes(self) -> dict[str, object]:
+        today = self._models.best
+        return {
+            path: value for path, value in self.settings.items() if not is_same(value, own_value(today, path))
         }
-        return set_options(changed or self.settings, self.scenario)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each trial's cost against its loss, with the frontier and the choice, on `ax` or new axes."""
@@ -123,6 +128,7 @@ class Tuning:
         settings = [
             [path, str(label_of(mask_setting(path, own_value(scenario, path), scenario))), str(value)]
             for path, value in self._space.labelled(self._best).items()
+            if path in (self._changes or self.settings)
         ]
         expected = {self._minimized, *(FigureName(line.scope, line.figure) for line in scenario.expect)}
         figures = [
@@ -133,7 +139,7 @@ class Tuning:
         missed = self._prices.today_as_a_trial.missed or self._prices.today.missed
         today = f"Today's settings miss {missed}." if missed else "Today's settings meet expect."
         return [
-            self._conclusion(),
+            "\n".join([self._conclusion(), *self._price_in_time()]),
             Grid(["setting", "today", label], settings, "<>>"),
             "" if self.interrupted else Grid(["mean", "today", label], figures, "<>>"),
             today if scenario.expect and not self.interrupted else "",
@@ -145,7 +151,9 @@ class Tuning:
         tried = f"{len(self._trials):,} of {counted(self._space.size, 'combination')}"
         if self.interrupted and not self.found:
             return f"{name}: interrupted after {tried}. The best so far is not confirmed."
-        best = f"{'highest' if self._minimized.kind.better == 'higher' else 'lowest'} {self._minimized}"
+        kind = self._minimized.kind
+        extremes = ("fewest", "most") if kind.kind == "count" else ("lowest", "highest")
+        best = f"{extremes[kind.better == 'higher']} {self._minimized}"
         if not self._models.best.expect:
             return f"{name}: {tried} were tried, and these settings have the {best}."
         goal = "expect"
@@ -159,6 +167,19 @@ class Tuning:
             )
         nothing = "nothing" if len(self._trials) == self._space.size else "nothing that was tried"
         return f"{name}: {nothing} meets {goal}.\n{tried} were tried, and the nearest misses {self.missed}."
+
+    def _price_in_time(self) -> list[str]:
+        """Return a sentence if the choice makes tokens much slower, and nothing that was asked forbids it."""
+        asked = [self._minimized.figure, *(line.figure for line in self.scenario.expect)]
+        if not self.found or self.interrupted or any(FIGURES[each].kind == "seconds" for each in asked):
+            return []
+        today, tuned = (each.means["duration_max"] for each in (self._prices.today, self._prices.tuned))
+        if not tuned > 2 * today:
+            return []
+        return [
+            f"Nothing limits waiting, so the slowest token now takes {humanize(tuned)} and not "
+            f"{humanize(today)}. If that matters, add a limit on duration_max to expect."
+        ]
 
     def __repr__(self) -> str:
         return as_text(self.blocks())
