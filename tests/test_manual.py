@@ -23,6 +23,7 @@ import pytest
 from matplotlib import pyplot
 
 import flowrig
+from flowrig.scenario.schema import json_schema
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -161,6 +162,20 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_every_setting_is_in_the_manual():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    in_code = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]*`", text, re.DOTALL))))
+    schema = json_schema()
+    del schema["$defs"]["ProcessRecord"]  # only flowrig writes it
+    forms = [form for each in (schema, *schema["$defs"].values()) for form in (each, *each.get("anyOf", []))]
+    assert {name for form in forms for name in form.get("properties", {})} - in_code == set()
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_fidelity_table_names_tests_that_exist():
