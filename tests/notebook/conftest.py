@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -56,38 +58,55 @@ def jupyter_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def in_lab(page, tmp_path, jupyter_home):
-    """Runs cells in a real JupyterLab, in a folder with the shipped scenarios, and gives the page."""
+def start_lab(page, tmp_path, jupyter_home):
+    """Starts a real JupyterLab in a copy of the project, and gives a function that opens a notebook in it."""
     folder, token = tmp_path / "work", secrets.token_hex()
-    shutil.copytree(ROOT / "scenarios", folder / "scenarios")
+    for name in ("scenarios", "notebooks", "docs"):
+        shutil.copytree(ROOT / name, folder / name)
     settings = jupyter_home / "config/lab/user-settings/@jupyterlab/apputils-extension"
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text(
         '{"fetchNews": "false", "checkForUpdates": false}'
     )
-    command = [sys.executable, "-m", "jupyterlab", *LAB_OPTIONS, f"--IdentityProvider.token={token}"]
+
+    def start(*arguments):
+        command = [
+            sys.executable,
+            "-m",
+            "jupyterlab",
+            *arguments,
+            *LAB_OPTIONS,
+            f"--IdentityProvider.token={token}",
+        ]
+        log = stack.enter_context((tmp_path / "lab.log").open("w"))
+        server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
+        stack.callback(server.terminate)
+        return partial(open_notebook, _address(server, jupyter_home, token))
+
+    def open_notebook(address, path):
+        page.goto(f"{address}lab/tree/{path}?token={token}")
+        page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
+        )
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def in_lab(page, tmp_path, start_lab):
+    """Runs cells in a real JupyterLab, in a folder with the shipped scenarios, and gives the page."""
 
     def run_cells(*cells):
         kernel = {"name": "python3", "display_name": "Python 3"}
         cells = [nbformat.v4.new_code_cell(cell) for cell in cells]
-        nbformat.write(
-            nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), folder / "a.ipynb"
-        )
-        page.goto(f"{_address(server, jupyter_home, token)}lab/tree/a.ipynb?token={token}")
-        page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'"
-        )
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})
+        nbformat.write(notebook, tmp_path / "work" / "a.ipynb")
+        start_lab()("a.ipynb")
         page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         return page
 
-    with (
-        (tmp_path / "lab.log").open("w") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server,
-    ):
-        try:
-            yield run_cells
-        finally:
-            server.terminate()
+    return run_cells
 
 
 def _address(server, home, token):
