@@ -85,7 +85,8 @@ def test_command_gives_file_and_line(cli, scenario_file):
 
 
 def test_a_bad_file_hides_no_other(cli, scenario_file):
-    done = cli("lint", scenario_file("steps: 3", "bad.yaml"), scenario_file(CLEAN))
+    good = scenario_file(CLEAN.replace(", timeout: error", ""))
+    done = cli("lint", scenario_file("steps: 3", "bad.yaml"), good)
     assert done.code == 2
     assert "bad.yaml:1" in done.err
     assert "case.yaml:8" in done.out

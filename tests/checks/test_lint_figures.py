@@ -112,6 +112,91 @@ def test_outages_that_touch_count_as_one():
     assert (finding(scenario, "outage").figures["outage_s"], survives(scenario)) == (40, False)
 
 
+@pytest.mark.parametrize(("second", "is_survived"), [("200s", False), ("300s", True)])
+def test_a_gap_between_outages_may_fall_between_two_calls(second, is_survived):
+    outages = [{"for": "190s"}, {"from": second, "for": "190s"}]
+    scenario = sending({503: reschedule(5)}, {"outages": outages})
+    warned = [each for each in flowrig.lint(scenario).warnings if each.rule == "outage"]
+    assert (survives(scenario), not warned) == (is_survived, is_survived)
+
+
+@pytest.mark.parametrize(("length", "is_survived"), [(70, True), (101, False)])
+def test_a_breaker_can_stay_open_after_the_outage(length, is_survived):
+    breaker = {"breaker": {"failures": 1, "open": "30s"}}
+    rows, target = {"503, circuit_open": retry(20, "5s")}, {"outages": [{"for": after(length)}]}
+    scenario = sending(rows, target, range(0, length, 2), breaker)
+    found = finding(scenario, "outage")
+    assert (found.figures["least_s"], found.figures["most_s"]) == (20 * 5 - 30, 20 * 5)
+    assert (found.level == "note", flowrig.run(scenario).summary["errored"] == 0) == (
+        is_survived,
+        is_survived,
+    )
+
+
+def test_without_a_row_for_an_open_breaker_nothing_is_sure_to_be_survived():
+    breaker = {"breaker": {"failures": 1, "open": "30s"}}
+    scenario = sending({503: retry(20, "5s")}, {"outages": [{"for": "1s"}]}, step=breaker)
+    assert (finding(scenario, "outage").level, survives(scenario)) == ("warning", False)
+
+
+_ROWS = st.builds(reschedule, st.integers(1, 8)) | st.builds(
+    retry, st.integers(1, 12), st.sampled_from(["5s", "45s"]), jitter=st.sampled_from([None, "equal"])
+)
+_BREAKERS = [
+    None,
+    {"failures": 2, "open": "30s"},
+    {"failure_rate": "50%", "window": 9, "open": "5s", "probes": 2},
+]
+
+
+@settings(max_examples=60)
+@given(
+    rows=st.sampled_from(
+        [["503, 429, timeout, circuit_open"], ["503, circuit_open", "429, timeout"]]
+    ).flatmap(lambda keys: st.fixed_dictionaries(dict.fromkeys(keys, _ROWS))),
+    outages=st.lists(
+        st.fixed_dictionaries(
+            {
+                "from": st.integers(0, 200).map(after),
+                "for": st.sampled_from(["3s", "30s", "2m"]),
+                "status": st.sampled_from([503, 429, "timeout", "stall"]),
+            }
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    breaker=st.sampled_from(_BREAKERS),
+    total=st.sampled_from([None, "200s"]),
+)
+def test_where_no_outage_is_warned_of_nothing_is_lost(rows, outages, breaker, total):
+    step = {"timeout": "5s", "breaker": breaker, "total_timeout": total}
+    scenario = sending(rows, {"latency": "200ms", "outages": outages}, range(0, 330, 7), step)
+    is_warned = any(each.rule == "outage" for each in flowrig.lint(scenario).warnings)
+    assert is_warned or flowrig.run(scenario).summary["errored"] == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "step", "queue", "held"),
+    [
+        ({429: retry(5, "1m")}, {}, {}, None),
+        ({429: retry(5, "5s"), 503: reschedule(1)}, {}, {}, None),
+        ({429: retry(5, "1m"), 503: reschedule(1)}, {}, {}, "up the job queue's next run for 5m"),
+        (
+            {429: retry(5, "1m")},
+            {"order_by": "title"},
+            {},
+            "up the later messages with the same title",
+        ),
+        ({429: retry(5, "1m")}, {"concurrency": 4}, {}, "one of the step's 4 places"),
+        ({}, {}, {"workers": 3}, "one of the 3 workers"),
+    ],
+)
+def test_a_message_is_said_to_block_only_what_others_wait_for(rows, step, queue, held):
+    findings = flowrig.lint(sending(rows, {}, step=step, job_queue=queue))
+    told = [f"can hold {held}" in str(each) for each in findings if each.rule == "blocked-handler"]
+    assert told == [True] * bool(held)
+
+
 @pytest.mark.parametrize("code", [408, 500, "timeout", "connect_error", 418])
 def test_what_falls_through_errors_at_once(code):
     scenario = sending({503: "error"}, {"script": [code, 200]})

@@ -80,6 +80,53 @@ def test_a_key_that_is_forgotten_before_the_restart(kept, flagged):
 
 
 @pytest.mark.parametrize(
+    ("changes", "kept", "flagged"),
+    [
+        ({}, "15m", True),  # the third visit comes 20 minutes after the first
+        ({}, "30m", False),
+        ({"steps.send.max_visits": None, "steps.wait.max_visits": 2}, "15m", True),
+        ({"steps.send.max_visits": None, "steps.wait.max_visits": 2}, "30m", False),
+        ({"job_queue": {"every": "1h", "first_try": "next_run"}}, "30m", True),
+        ({"steps.send.max_visits": None, "until": "3d"}, "2d", True),
+    ],
+)
+def test_a_key_that_is_forgotten_within_a_loop(changes, kept, flagged):
+    keyed = {"steps.send.headers.Key": "{{token}}", "targets.erp.idempotent": {"header": "Key", "for": kept}}
+    scenario = changed(keyed | changes)
+    assert (rules(scenario), flowrig.run(scenario).summary["duplicates"] > 0) == (
+        ["repeated-post"] * flagged,
+        flagged,
+    )
+
+
+@pytest.mark.parametrize(("gap", "flagged"), [(None, False), ("10m", True)])
+def test_a_key_that_is_forgotten_while_paced_restarts_take_their_turns(gap, flagged):
+    erp = {"idempotent": {"for": "1h"}, "script": [{"status": 504, "applied": True}, 200]}
+    restart = {"every": "1m", "batch_size": 2, "gap": gap}
+    scenario = changed({"steps": {"send": SEND}, "arrivals.size": 40, "targets.erp": erp, "restart": restart})
+    assert (rules(scenario), flowrig.run(scenario).summary["duplicates"] > 0) == (
+        ["repeated-post"] * flagged,
+        flagged,
+    )
+
+
+@pytest.mark.parametrize(("route", "flagged"), [("expire", ["outage"]), ("end", [])])
+def test_a_blocks_deadline_can_pass_during_an_outage(route, flagged):
+    send = SEND | {
+        "actions": {
+            "200": "success",
+            "400-599, timeout, connect_error": {"action": "retry", "retries": 99, "delay": "1m"},
+        }
+    }
+    block = {"type": "parallel", "branches": {"a": {"send": send}}, "deadline": "5m", "on_deadline": route}
+    scenario = changed(
+        {"steps": {"both": block}, "targets.erp": {"idempotent": True, "outages": [{"for": "10m"}]}}
+    )
+    assert "the deadline of both, 5m, can pass" in str(flowrig.lint(scenario))
+    assert (rules(scenario), flowrig.run(scenario).summary["expired"]) == (flagged, len(flagged))
+
+
+@pytest.mark.parametrize(
     ("key", "flagged"), [("k", True), ("{{token}}", True), ("{{token}}-{{index}}", False)]
 )
 def test_a_key_that_requests_share(key, flagged):
@@ -154,4 +201,4 @@ def test_a_drawn_outage_may_be_too_long():
         {"steps": {"send": {"type": "endpoint", "target": "erp"}}, "targets.erp.outages": [outage]}
     )
     (found,) = (str(each) for each in flowrig.lint(scenario).warnings if each.rule == "outage")
-    assert ("1m to 10m of 503" in found, "may error" in found) == (True, True)
+    assert ("1m to 10m of 503" in found, "may be given up" in found) == (True, True)

@@ -61,9 +61,9 @@ def unsupported_figures(notebook):
 
 
 def links_of(notebook):
-    """Return each link as a file and a heading, which may be empty."""
+    """Return each link as its text, its file and its heading, which may be empty."""
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    return re.findall(r"\]\(([^)#]+)#?([^)]*)\)", prose)
+    return re.findall(r"\[([^]]+)\]\(([^)#]+)#?([^)]*)\)", prose)
 
 
 def stands_in(figure, text):
@@ -128,7 +128,7 @@ def test_it_reads_as_committed(file):
     assert len(text) < 400_000
     assert WIDGET not in text
     assert not re.search(r"[\s'\"(]/(home|Users|tmp|work|root|usr)/", text)
-    for page, heading in links_of(notebook):
+    for _, page, heading in links_of(notebook):
         headings = re.findall(r"^#+ (.*)", (FOLDER / page).read_text("utf-8"), re.M)
         assert not heading or heading in [each.lower().replace(" ", "-") for each in headings]
 
@@ -138,21 +138,19 @@ def test_in_jupyterlab_as_the_readme_starts_it_the_pictures_show_and_the_links_o
     open_file = start_lab(*arguments.split())
     page.set_viewport_size({"width": 1280, "height": 8000})  # JupyterLab draws only the cells in view
     open_file(f"notebooks/{NOTEBOOKS[0].name}")
-    is_open = "path => jupyterapp.shell.currentWidget?.context?.path === path && jupyterapp.shell.currentWidget.context.isReady"
+
+    def show(path):
+        page.evaluate("path => void jupyterapp.commands.execute('docmanager:open', {path})", path)
+        return shown(path)
+
+    def shown(path):
+        page.wait_for_function("path => jupyterapp.shell.currentWidget?.context?.path === path", arg=path)
+        return page.locator(".jp-Document:visible")
+
     for file in NOTEBOOKS:
-        for target, heading in [(None, None), *links_of(nbformat.read(file, 4))]:
-            page.evaluate(
-                "path => void jupyterapp.commands.execute('docmanager:open', {path})",
-                f"notebooks/{file.name}",
-            )
-            page.wait_for_function(is_open, arg=f"notebooks/{file.name}")
-            shown = page.locator(".jp-NotebookPanel:visible")
-            if target is None:
-                picture = shown.locator(".jp-RenderedImage img").first
-                assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300
-                continue
-            shown.locator(f"a[href*='{target.removeprefix('../')}'][href$='{heading}']").first.click()
-            page.wait_for_function(is_open, arg=posixpath.normpath(f"notebooks/{target}"))
-            expect(page.locator(".jp-Document:visible .jp-RenderedMarkdown h1").first).to_be_attached(
-                timeout=60_000
-            )
+        picture = show(f"notebooks/{file.name}").locator(".jp-RenderedImage img").first
+        assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300
+        for text, target, _ in links_of(nbformat.read(file, 4)):
+            show(f"notebooks/{file.name}").get_by_role("link", name=text.strip("`"), exact=True).click()
+            opened = shown(posixpath.normpath(f"notebooks/{target}"))
+            expect(opened.locator(".jp-RenderedMarkdown h1").first).to_be_attached(timeout=60_000)

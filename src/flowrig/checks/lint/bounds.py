@@ -1,6 +1,7 @@
 """Works out the least and the most time that something can take."""
 
 import math
+from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from flowrig.core.units import SECOND, Duration, humanize
@@ -21,6 +22,12 @@ class Bounds(NamedTuple):
     def __str__(self) -> str:
         least, most = in_words(self.least), in_words(self.most)
         return least if least == most else f"{least} to {most}"
+
+
+def envelope(all_bounds: Iterable[Bounds]) -> Bounds:
+    """Return the narrowest bounds that hold all of these."""
+    leasts, mosts = zip(*all_bounds, strict=True)
+    return Bounds(min(leasts), max(mosts))
 
 
 def in_words(micros: float) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Final
 
 from flowrig.checks.lint.answers import applied_codes, is_routed, listed_codes
-from flowrig.checks.lint.bounds import delays_of, in_words
+from flowrig.checks.lint.bounds import in_words
 from flowrig.checks.lint.findings import Finding
+from flowrig.checks.lint.longest_times import Loop, longest_visit
 from flowrig.rules.codes import CONNECT_ERROR, MAY_HAVE_WORKED
 from flowrig.rules.retry import RESCHEDULE, RETRY, SUCCESS, ActionTable
 from flowrig.scenario.model import Scenario
@@ -20,7 +21,7 @@ _MAY_BE_APPLIED: Final = (*MAY_HAVE_WORKED, CONNECT_ERROR)  # which may be a con
 
 def repeated_request(scenario: Scenario, name: str, step: EndpointStep) -> Iterator[Finding]:
     """Warn of a request that is sent again when its work may be done, unless that is harmless."""
-    if step.is_repeatable or (remedy := _remedy(scenario, step)) is None:
+    if step.is_repeatable or scenario.targets[step.target].idempotent is True:
         return
     table = ActionTable(step.actions)
     decisions = {
@@ -34,10 +35,11 @@ def repeated_request(scenario: Scenario, name: str, step: EndpointStep) -> Itera
     restarts = scenario.restart.max_restarts if scenario.restart and failures else 0
     if restarts and failures - again:
         causes.append(f"it is restarted after {listed_codes(failures - again, 'or')}")
-    visits = (step.max_visits or math.inf) if _leads_back(scenario, name, set(decisions)) else 1
+    loop = Loop(scenario, name) if _leads_back(scenario, name, set(decisions)) else None
+    visits = loop.most_visits(name) if loop else 1
     if visits > 1:
         causes.append("a route leads back to it")
-    if not causes:
+    if not causes or (remedy := _remedy(scenario, name, loop if visits > 1 else None)) is None:
         return
     risky = dict(found for code in again if (found := table.row_for(code))).values()
     retries, reschedules = (
@@ -80,36 +82,21 @@ def _key_header(scenario: Scenario, step: EndpointStep) -> tuple[str, str, str] 
     return next((each for each in headers if each[1].lower() == wanted), None)
 
 
-def _remedy(scenario: Scenario, step: EndpointStep) -> str | None:
+def _remedy(scenario: Scenario, name: str, loop: Loop | None) -> str | None:
     """Return what would make a repeat harmless, or None if the target already spares it."""
+    step = scenario.endpoint(name)
     idempotent = scenario.targets[step.target].idempotent
     if not isinstance(idempotent, Idempotency):
-        return (
-            None
-            if idempotent
-            else f"make {step.target} idempotent, or write repeatable: true if that is harmless"
-        )
+        return f"make {step.target} idempotent, or write repeatable: true if that is harmless"
     if idempotent.header and _key_header(scenario, step) is None:
         return f"send the header {idempotent.header}, by which {step.target} knows a repeat"
-    if idempotent.for_ and idempotent.for_ <= (span := _longest_span(scenario, step)):
-        return (
-            f"{step.target} forgets it after {idempotent.for_}, but a repeat can come {in_words(span)} later"
-        )
-    return None
-
-
-def _longest_span(scenario: Scenario, step: EndpointStep) -> float:
-    """Return the most microseconds from a lone message's first call to its last, restarts included."""
-    rows = step.actions.values()
-    pickup = step.timeout + sum(
-        delays_of(row).most + (row.allowed or 0) * step.timeout for row in rows if row.action == "retry"
-    )
-    reschedules = sum(row.allowed or 0 for row in rows if row.action == "reschedule")
-    delivery = min(
-        (reschedules + 1) * pickup + reschedules * scenario.job_queue.every, step.total_timeout or math.inf
-    )
-    restart = scenario.restart
-    return delivery + (restart.max_restarts * (restart.every + delivery) if restart else 0)
+    if idempotent.for_ is None:
+        return None
+    span = loop.longest_time() if loop else longest_visit(scenario, name)
+    if span < idempotent.for_:
+        return None
+    later = "at any later time" if math.isinf(span) else f"up to {in_words(span)} later"
+    return f"{step.target} forgets a request after {idempotent.for_}, but a repeat can come {later}"
 
 
 def _leads_back(scenario: Scenario, name: str, risky: set[int]) -> bool:

@@ -68,7 +68,7 @@ def early_callbacks(scenario: Scenario, name: str, step: ReceiveStep, paths: Ups
         when = "before" if math.isinf(lead) else f"up to {in_words(lead)} before"
         how = f"retries for only {in_words(persists)}" if found else "does not retry"
         message = (
-            f"this can come {when} its token does, is then refused with {status}, and {how}; "
+            f"this can come {when} its token does; it is then refused with {status}, and {how}; "
             f"give it a row for {status} that retries for long enough, or the step a buffer"
         )
         problem = scenario.problem(("steps", name, "callbacks", position), message)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from flowrig.checks.lint.bounds import bounds_of
+from flowrig.checks.lint.longest_times import starts_all_at_once
 from flowrig.scenario.flow import walk
 from flowrig.scenario.model import Scenario
 
@@ -39,10 +40,8 @@ class Upstream:
             for name in TopologicalSorter(graph).static_order():
                 timing = self._steps[name].known_timing
                 own = math.inf if timing is None else bounds_of(timing).most
-                if name in self._positions[goal].blocks and not getattr(
-                    self._steps[name], "concurrency", None
-                ):
-                    own = 0  # a block starts all its steps at once
+                if name in self._positions[goal].blocks and starts_all_at_once(self._steps[name]):
+                    own = 0
                 leaves[name] = own + max((leaves[earlier] for earlier in graph[name]), default=0)
         except CycleError:
             return math.inf

@@ -1,4 +1,4 @@
-"""Finds values that flowrig can simulate but that a vendor's product cannot be set to."""
+"""Finds values that flowrig can simulate but that Questetra cannot be set to."""
 
 from collections.abc import Iterator
 
