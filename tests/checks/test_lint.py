@@ -37,6 +37,7 @@ def warnings(scenario_file):
         ({"steps.wait.api_key": ""}, "blank-key", "steps.wait.api_key"),
         ({"steps.wait.next": "end"}, "unreachable", "steps.last"),
         ({"steps.wait.next": {"end": "100%", "last": "0%"}}, "unreachable", "steps.last"),
+        ({"steps.wait.on_max_visits": "end"}, "unreachable", "steps.wait.on_max_visits"),
         ({"arrivals.step": "wait"}, "unreachable", "steps.send"),
         ({"steps.send.actions.timeout": None}, "falls-through", "steps.send.actions"),
         ({"steps.send.method": "POST", "restart.every": "1h"}, "repeated-post", "steps.send.actions"),

@@ -51,4 +51,13 @@ def _findings(scenario: Scenario) -> Iterator[Finding]:
         yield from receives.early_callbacks(scenario, name, receiver, paths)
     for name in scenario.steps:
         yield from unset_items(scenario, name, paths)
+        yield from _unused_routes(scenario, name)
     yield from out_of_range(scenario)
+
+
+def _unused_routes(scenario: Scenario, name: str) -> Iterator[Finding]:
+    step = scenario.steps[name]
+    for limit in ("deadline", "max_visits"):
+        if f"on_{limit}" in step.model_fields_set and not getattr(step, limit):
+            message = f"no token takes this route, since the step has no {limit}; add one, or remove this"
+            yield Finding("unreachable", "warning", scenario.problem(("steps", name, f"on_{limit}"), message))

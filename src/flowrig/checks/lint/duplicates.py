@@ -57,7 +57,7 @@ def repeated_request(scenario: Scenario, name: str, step: EndpointStep) -> Itera
 
 def shared_key(scenario: Scenario, name: str, step: EndpointStep) -> Iterator[Finding]:
     """Warn of an idempotency key that is the same for different requests, so that the target drops some."""
-    if (found := _key_header(scenario, step)) is None:
+    if (found := scenario.idempotency_key(step)) is None:
         return
     setting, header, value = found
     inserted = {match[0].strip("{} ") for match in PLACEHOLDER.finditer(value)}
@@ -70,25 +70,13 @@ def shared_key(scenario: Scenario, name: str, step: EndpointStep) -> Iterator[Fi
         yield Finding("shared-key", "warning", problem)
 
 
-def _key_header(scenario: Scenario, step: EndpointStep) -> tuple[str, str, str] | None:
-    """Return the setting, name and text of the header by which the step's target knows a repeat."""
-    idempotent = scenario.targets[step.target].idempotent
-    wanted = (idempotent.header or "").lower() if isinstance(idempotent, Idempotency) else ""
-    headers = (
-        (setting, header, value if isinstance(value, str) else "")
-        for setting in ("headers", "content_headers")
-        for header, value in getattr(step, setting).items()
-    )
-    return next((each for each in headers if each[1].lower() == wanted), None)
-
-
 def _remedy(scenario: Scenario, name: str, loop: Loop | None) -> str | None:
     """Return what would make a repeat harmless, or None if the target already spares it."""
     step = scenario.endpoint(name)
     idempotent = scenario.targets[step.target].idempotent
     if not isinstance(idempotent, Idempotency):
         return f"make {step.target} idempotent, or write repeatable: true if that is harmless"
-    if idempotent.header and _key_header(scenario, step) is None:
+    if idempotent.header and scenario.idempotency_key(step) is None:
         return f"send the header {idempotent.header}, by which {step.target} knows a repeat"
     if idempotent.for_ is None:
         return None
