@@ -150,5 +150,5 @@ class _RunClocks(VirtualClocks):
         self._scheduler.wait(micros)
 
     @override
-    def _refuse(self, problem: str) -> NoReturn:
+    def refuse(self, problem: str) -> NoReturn:
         self._runtime.refuse(problem)

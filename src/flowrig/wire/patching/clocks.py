@@ -49,7 +49,7 @@ class VirtualClocks(ABC):
         """Let simulated time pass for the caller."""
 
     @abstractmethod
-    def _refuse(self, problem: str) -> NoReturn:
+    def refuse(self, problem: str) -> NoReturn:
         """Stop the client code. `problem` goes on from "the client code"."""
 
     @contextmanager
@@ -87,7 +87,7 @@ class VirtualClocks(ABC):
         self._readings += 1
         if self._readings > _MOST_READINGS_IN_A_TURN:
             self._readings = 0
-            self._refuse(_BUSY_WAIT)
+            self.refuse(_BUSY_WAIT)
         return self._clock.now
 
 

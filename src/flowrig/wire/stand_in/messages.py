@@ -1,6 +1,7 @@
 """Requests and responses as the handlers see them, whichever way they travel."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -59,6 +60,8 @@ class Pending:
         self.response: InboundResponse | None = None
         self.ended = NEVER
         """When the response came, in microseconds from the start."""
+        self.target_changes_in = math.inf
+        """How much later, in microseconds, the request could have met its target in the same state."""
         self.on_end: Callable[[], object] = lambda: None
 
 

@@ -12,14 +12,16 @@ import uvicorn
 from starlette import requests, responses
 from starlette.types import Receive, Scope, Send
 
-from flowrig.core.errors import FlowrigError, InputError, Problem, quote
+from flowrig.core.errors import FlowrigError, InputError, Problem, ScenarioError, quote
 from flowrig.core.units import DAY, SECOND
 from flowrig.rules.codes import TIMEOUT
+from flowrig.wire.patching.clocks import has_virtual_clocks
 from flowrig.wire.stand_in import control_api
 from flowrig.wire.stand_in.messages import InboundRequest, InboundResponse, Pending, as_text
 from flowrig.wire.stand_in.options import LOOPBACK, AddressFilter
 from flowrig.wire.stand_in.receive_api import log
 from flowrig.wire.stand_in.site import Site
+from flowrig.wire.stand_in.virtual_time import NOT_OVER_SOCKETS
 
 _HOST: Final = re.compile(r"[\w.:\[\]-]{1,260}", re.ASCII)
 _MANUAL_TIMEOUT: Final = 100 * SECOND
@@ -113,6 +115,8 @@ def serving(site: Site, host: str, port: int, speed: float | None) -> Iterator[s
         raise InputError(
             Problem(f"{quote(speed)} is out of range; write above 0 and up to 1,000,000", "speed")
         )
+    if has_virtual_clocks():
+        raise ScenarioError(NOT_OVER_SOCKETS)
     with _listen(site, host, port) as listener:
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
@@ -126,6 +130,7 @@ def serving(site: Site, host: str, port: int, speed: float | None) -> Iterator[s
         finally:
             server.should_exit = True
             thread.join()
+            site.time.server_thread = None
             try:
                 with site.time:  # brings a running clock up to date
                     pass

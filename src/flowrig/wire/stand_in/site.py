@@ -21,6 +21,7 @@ from flowrig.wire.stand_in.messages import (
     as_text,
 )
 from flowrig.wire.stand_in.options import LOOPBACK, AddressFilter, BasicAuth, checked_count, checked_root
+from flowrig.wire.stand_in.real_time import RealTimeCheck
 from flowrig.wire.stand_in.receive_api import ReceiveApi, log
 from flowrig.wire.stand_in.restart_api import RestartApi
 from flowrig.wire.stand_in.target_api import TargetApi
@@ -64,6 +65,7 @@ class Site:
         simulation.world.on_mistake = self._note_mistake
         self.time = Timekeeper(simulation)
         self.waiter = ResponseWaiter(self.time)
+        self.world, self.real_time = simulation.world, RealTimeCheck(simulation.clock, self.time)
         start_node = checked_count(start_node, "start_node", least=0)
         self.receiving = ReceiveApi(simulation, old_url=old_url, start_node=start_node, start_key=start_key)
         self.restarting = RestartApi(simulation.errored_tasks, checked_root(context_root), self.auth)
@@ -108,7 +110,7 @@ class Site:
     def data(self, token: int) -> dict[str, Value]:
         """Return a token's latest data items, or raise InputError if it has not arrived."""
         with self.time:
-            world = self._simulation.world
+            world = self.world
             if token in world.running:
                 return dict(world.running[token].token.data)
             if token in self._last_data:

@@ -16,6 +16,7 @@ from flowrig.wire.stand_in.client_calls import calls_table
 from flowrig.wire.stand_in.options import MAX_BYTES
 from flowrig.wire.stand_in.site import Site
 from flowrig.wire.stand_in.transport import Transport
+from flowrig.wire.stand_in.virtual_time import virtual_time
 from flowrig.wire.stand_in.waiting import sleep_in_real_time
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ if TYPE_CHECKING:
 class StandIn:
     """A scenario's receive tasks, start event, restart API and modelled targets, on a manual clock.
 
-    Only one thread at a time may wait on that clock. To run a client's retries with many messages at once,
-    or code that reads the time, use `flowrig.run(..., clients=...)`.
+    Your client sees that clock inside `with stand_in.virtual_time():`. Only one thread at a time may wait on
+    it; to run a client in many threads at once, use `flowrig.run(..., clients=...)`.
 
     Args:
         scenario: A scenario, or anything that `flowrig.load` takes.
@@ -127,11 +128,30 @@ class StandIn:
 
     def advance(self, duration: str | timedelta) -> None:
         """Move the clock on by a duration like `1h30m`, and do all that is due up to and including then."""
+        self._site.real_time.forget_pauses()
         self._advance(duration_option(duration, "advance"), self._site.time.advance_by_hand)
+
+    def virtual_time(self) -> AbstractContextManager[None]:
+        """Put this thread on the stand-in's clock for the length of a `with` block.
+
+        `time.sleep`, `time.time`, `time.monotonic`, `datetime.now` and asyncio's sleeps and timeouts then
+        follow that clock, so a client's backoff and its time limits work unchanged.
+
+        Example:
+            >>> import time
+            >>> stand_in = flowrig.StandIn("scenarios/order-sync.yaml")
+            >>> with stand_in.virtual_time():
+            ...     began = time.time()
+            ...     time.sleep(3600)
+            ...     time.time() - began
+            3600.0
+        """
+        return virtual_time(self._site.world, self._site.time)
 
     def sleep(self, seconds: float | timedelta) -> None:
         """Move the clock on and return at once. Use it in place of `time.sleep` in a client's backoff."""
-        self._advance(_micros_asleep(seconds), self._site.time.advance_for_a_wait)
+        with self._site.real_time.sleeping():
+            self._advance(_micros_asleep(seconds), self._site.time.advance_for_a_wait)
 
     async def asleep(self, seconds: float | timedelta, result: Any = None) -> Any:
         """Wait in simulated time, in place of `asyncio.sleep`. The waits of concurrent tasks overlap."""
@@ -143,7 +163,8 @@ class StandIn:
         else:
             with time:
                 pending = time.wait(micros)
-            await self._site.waiter.wait_async(pending)
+            with self._site.real_time.sleeping():
+                await self._site.waiter.wait_async(pending)
         return result
 
     def start(self, data: Mapping[str, object] | None = None) -> int:

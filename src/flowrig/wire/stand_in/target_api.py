@@ -1,5 +1,6 @@
 """The scenario's modelled targets, over HTTP."""
 
+import math
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -9,8 +10,9 @@ from urllib.parse import quote, unquote
 from flowrig.core.secrets import mask_text
 from flowrig.core.text import printable, shortened
 from flowrig.core.units import SECOND
-from flowrig.engine.calls import HARMLESS, Call, Message, Reply
+from flowrig.engine.calls import CAPACITY, HARMLESS, RATE_LIMIT, Call, Message, Reply
 from flowrig.engine.simulation import Simulation
+from flowrig.engine.targets.episodes import episodes_of
 from flowrig.engine.tokens import Execution, Token
 from flowrig.rules.codes import SUCCESSFUL
 from flowrig.scenario.steps import EndpointStep
@@ -41,6 +43,15 @@ class TargetApi:
         self._steps: dict[str, list[tuple[str, EndpointStep, re.Pattern[str]]]] = {}
         for name, step in scenario.endpoints.items():
             self._steps.setdefault(step.target, []).append((name, step, _path_pattern(step)))
+        episodes = {
+            name: episodes_of(name, target, simulation.world.streams)
+            for name, target in scenario.targets.items()
+        }
+        self._edges = {
+            name: sorted(edge for each in own for edge in (each.began, each.ended))
+            for name, own in episodes.items()
+        }
+        """For each target, the moments at which an outage or a slowdown begins or ends."""
         urls = [
             (f"https://{host}/", name)
             for name, target in scenario.targets.items()
@@ -74,6 +85,8 @@ class TargetApi:
     def call(self, request: InboundRequest, target: str) -> Pending:
         """Send a request to a target, and return its pending response."""
         pending = self._time.wait(request.timeout)
+        now = self._simulation.clock.now
+        pending.target_changes_in = next((edge - now for edge in self._edges[target] if edge > now), math.inf)
         self._pass_on(request, self._record(request, target, pending), pending)
         return pending
 
@@ -173,6 +186,8 @@ class _ClientCaller:
         if self.pending is None or self.pending.response is not None:
             return
         self.record.cause, body, headers = reply.cause, b"", {}
+        if reply.cause in (RATE_LIMIT, CAPACITY):  # Retry-After is rounded up to whole seconds
+            self.pending.target_changes_in = (reply.retry_after or 0) - SECOND
         if reply.retry_after is not None:
             headers["Retry-After"] = str(-(-reply.retry_after // SECOND))
         if reply.body and reply.code not in _BODILESS:

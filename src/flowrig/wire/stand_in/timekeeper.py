@@ -27,6 +27,8 @@ class Timekeeper:
         self.lock = threading.RLock()
         self.speed: float | None = None
         """Simulated seconds in a real one; None for a manual clock."""
+        self.uses = 0
+        """How often the simulation has been entered."""
         self._last_sync = 0.0
         self._broken: ScenarioError | None = None
         self._timeouts = Timers[Pending](simulation.clock, lambda pending: self.end(pending, NO_ANSWER))
@@ -38,6 +40,7 @@ class Timekeeper:
 
     def __enter__(self) -> None:
         self.lock.acquire()
+        self.uses += 1
         try:
             self.advance(self._real_time_passed())
         except BaseException:
@@ -113,11 +116,14 @@ class Timekeeper:
         pending.response, pending.ended = response, self._clock.now
         pending.on_end()
 
-    def advance_until_one_ends(self) -> None:
-        """Move the clock until a pending response has been answered or has timed out."""
-        waiting = len(self._timeouts.running)
+    def advance_until_one_ends(self, at_most: int | None = None) -> None:
+        """Move the clock until a pending response has been answered or has timed out, or by `at_most`."""
+        waiting, end = len(self._timeouts.running), HORIZON if at_most is None else self._clock.now + at_most
         while 0 < waiting == len(self._timeouts.running):
-            self.advance_for_a_wait((self._simulation.next_moment() or self._clock.now) - self._clock.now)
+            moment = self._simulation.next_moment() or self._clock.now
+            self.advance_for_a_wait(min(moment, end) - self._clock.now)
+            if moment >= end:
+                return
 
     def _real_time_passed(self) -> int:
         if self.speed is None:

@@ -30,9 +30,10 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
             if len(inbound.body) > self._site.max_bytes:
                 break
         outcome = self._site.handle(inbound)
-        return _for_httpx(
-            self._site.waiter.wait(outcome) if isinstance(outcome, Pending) else outcome, request
-        )
+        if isinstance(outcome, Pending):
+            with self._site.real_time.waiting_for(outcome):
+                outcome = self._site.waiter.wait(outcome)
+        return _for_httpx(outcome, request)
 
     @override
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -44,7 +45,8 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
                 break
         outcome = self._site.handle(inbound)
         if isinstance(outcome, Pending):
-            outcome = await self._site.waiter.wait_async(outcome)
+            with self._site.real_time.waiting_for(outcome):
+                outcome = await self._site.waiter.wait_async(outcome)
         return _for_httpx(outcome, request)
 
     def handle_if_served(self, request: httpx.Request) -> httpx.Response | None:

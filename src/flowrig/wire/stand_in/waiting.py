@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable
 from typing import Final
 
-from flowrig.wire.stand_in.messages import InboundResponse, Pending
+from flowrig.wire.stand_in.messages import NO_ANSWER, InboundResponse, Pending
 from flowrig.wire.stand_in.timekeeper import Timekeeper
+from flowrig.wire.stand_in.virtual_time import time_to_next_timer
 
 _TICK_S: Final = 0.002
 _QUIET_TURNS: Final = 10  # for tasks that have just woken to get to their next wait
@@ -51,6 +52,8 @@ class ResponseWaiter:
             waits.remove(ended)
             with self._time.lock:
                 pending.on_end = lambda: None
+                if pending.response is None:  # the client has given up
+                    self._time.end(pending, NO_ANSWER)
         assert pending.response is not None
         return pending.response
 
@@ -98,7 +101,7 @@ class _ClockDriver:
         try:
             with self._time:
                 if self._time.speed is None:
-                    self._time.advance_until_one_ends()
+                    self._time.advance_until_one_ends(time_to_next_timer(self._loop))
         except Exception as error:
             for ended in self.waits:
                 if not ended.done():
