@@ -1,5 +1,6 @@
 """The options that name real servers, and their caps."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final
 
 import typer
@@ -41,6 +42,13 @@ KeepResponses = Annotated[
     bool,
     typer.Option("--keep-responses", help="With --out: save the replies too.", rich_help_panel=LIVE_PANEL),
 ]
+
+
+def journal_for(live: object, out: Path | None, har: Path | None) -> Path | None:
+    """Return the file in which a live run lists its calls until its result is saved, if it is to be saved."""
+    if not live:
+        return None
+    return out / "sent.csv" if out else har and har.with_name(f"{har.name}.sent.csv")
 
 
 def live_targets(servers: list[str] | None, allow: list[str] | None, **options: Any) -> dict[str, "Live"]:

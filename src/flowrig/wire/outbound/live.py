@@ -1,9 +1,11 @@
 """A real server as a target."""
 
+import os
 import ssl
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from numbers import Integral, Real
+from pathlib import Path
 
 from flowrig.core.errors import Problem, ScenarioError, quote
 from flowrig.core.units import duration_option
@@ -26,6 +28,8 @@ class Live:
         max_per_second: The most calls in any second.
         max_duration: The longest that the run may take by the wall clock, like `1h`.
         verify: An SSL context, for a private certificate authority or a client certificate.
+        journal: A new CSV file that lists each call before it is sent, and again when it ends, so that the
+            record outlives a process that is killed.
 
     Example:
         >>> flowrig.Live("http://127.0.0.1:8000", speed=60)  # for flowrig.run(..., targets={"erp": ...})
@@ -43,6 +47,7 @@ class Live:
         max_per_second: int = MAX_PER_SECOND,
         max_duration: str | timedelta = MAX_DURATION,
         verify: ssl.SSLContext | None = None,
+        journal: str | os.PathLike[str] | None = None,
     ) -> None:
         server = parse_origin(url)
         if not isinstance(allow, Mapping):
@@ -57,6 +62,7 @@ class Live:
         if not isinstance(verify, ssl.SSLContext | None):
             raise ScenarioError(Problem("give one like ssl.create_default_context(cafile=...)", "verify"))
         self.verify = verify
+        self.journal = None if journal is None else Path(journal)
 
     def __repr__(self) -> str:
         return f"Live({self.url!r})"

@@ -25,6 +25,7 @@ from flowrig.engine.world import World
 from flowrig.wire.outbound.call_log import CallLog
 from flowrig.wire.outbound.caps import CallMeter
 from flowrig.wire.outbound.exchange import CallInfo, Exchange, Outcome
+from flowrig.wire.outbound.journal import CallJournal
 from flowrig.wire.outbound.live import Live
 from flowrig.wire.outbound.sockets import Senders, perform_live, wall_clock
 
@@ -37,6 +38,7 @@ class LiveTarget:
     def __init__(self, world: World, name: str, live: Live, exchange: Exchange, pacer: "Pacer") -> None:
         self._world, self._pacer, self.exchange = world, pacer, exchange
         self.meter, self.senders = CallMeter(live), Senders(live.verify)
+        self.journal = live.journal and CallJournal(live.journal)
         self.latest_sends: deque[int] = deque(maxlen=live.max_per_second)
         exchange.draw_from(world.streams)
         pacer.targets.append(self)
@@ -138,6 +140,9 @@ class Pacer:
         while self._wait_for_response(due):
             if self.was_interrupted:
                 return
+        if target.journal:
+            url = target.exchange.mask(str(live_call.outcome.request.url))
+            target.journal.note_sending(call.number, live_call.outcome, url)
         now = wall_clock()
         self._zero = min(self._zero, now - call.sent)  # the time that speed has saved
         self._in_flight.add(self.unsent.popleft())
@@ -196,6 +201,8 @@ class Pacer:
         self._call_log.enter(live_call.call.number, live_call.target.exchange, outcome)
         live_call.outcome.response = None  # the call stays in the event queue until its timeout
         live_call.call.caller.applied(live_call.call, outcome.applied)
+        if journal := live_call.target.journal:
+            journal.note_end(live_call.call.number, outcome)
 
     def _report_progress(self) -> None:
         if (now := wall_clock()) >= self._next_report:
