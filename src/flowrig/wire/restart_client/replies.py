@@ -1,4 +1,4 @@
-"""Reading the restart API's replies, whose shapes its vendor documents only in part."""
+"""Reading the restart API's replies, whose shapes Oracle documents only in part."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -1,1 +1,1 @@
-"""The stand-in: a running simulation that answers HTTP requests at the vendors' URLs."""
+"""The stand-in: a running simulation that answers HTTP requests."""

@@ -77,7 +77,7 @@ def _unprocessable(refusal: RestartRefusal) -> InboundResponse:
 def _described(batch: Batch, link: str) -> dict[str, Any]:
     content: dict[str, Any] = {"processing": batch.finished is None, "status": batch.status}
     if batch.finished is not None and batch.failed:
-        # The vendor's prose names one list and its example the other, so a client may read either.
+        # Oracle's prose names one list and its example the other, so a client may read either.
         failed = sorted(batch.failed.items())
         content["tasks"] = [{"id": str(task), "extraInfo": why, "status": "ERRORED"} for task, why in failed]
         content["messagesList"] = [{"id": str(task), "message": why} for task, why in failed]

@@ -1,4 +1,4 @@
-"""A running simulation behind the vendors' URLs, for testing a user's own client code."""
+"""A running simulation that answers HTTP requests, for testing a user's own client code."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
