@@ -66,15 +66,13 @@ class Clock(simpy.Environment):
         """
         heap, events_to_check = self.heap, self._events_to_check
         for due in chain(planned, [(moment, AFTER_ALL, self._stop, moment)]):
-            while True:
-                self.now, _, action, subject = event = heappop(heap) if heap and heap[0] < due else due
+            while heap and heap[0] < due:
+                self.now, _, action, subject = heappop(heap)
                 action(subject)
-                events_to_check -= 1
-                if not events_to_check:
-                    events_to_check = _TIDY_EVERY
-                    self._tidy()
-                if event is due:
-                    break
+                events_to_check = events_to_check - 1 or self._tidy()
+            self.now, _, action, subject = due
+            action(subject)
+            events_to_check = events_to_check - 1 or self._tidy()
         self._events_to_check = events_to_check
 
     def next_moment(self) -> int | None:
@@ -117,8 +115,8 @@ class Clock(simpy.Environment):
     def _stop(self, moment: int) -> None:
         self._passed = (moment, AFTER_ALL)
 
-    def _tidy(self) -> None:
-        """Keep the heap short, call `watch`, and now and then call `checkpoint`."""
+    def _tidy(self) -> int:
+        """Keep the heap short, call the hooks that are due, and return how many events may follow."""
         if len(self.heap) > self.queue.limit:
             self.queue.spill()
         self._tidied += 1
@@ -126,6 +124,7 @@ class Clock(simpy.Environment):
             self.watch()
         if not self._tidied % _TIDIES_TO_A_CHECKPOINT:
             self.checkpoint()
+        return _TIDY_EVERY
 
     def _wake(self, sleeper: tuple[int, simpy.Event]) -> None:
         phase, event = sleeper

@@ -4,7 +4,6 @@ import sys
 from collections import deque
 from collections.abc import Generator
 from heapq import heappop, heappush
-from itertools import count
 
 import simpy
 
@@ -22,8 +21,8 @@ class JobQueue:
         self._per_run = settings.per_run or sys.maxsize
         self.free_workers = settings.workers or sys.maxsize
         self._need_a_worker: deque[Delivery] = deque()
-        self._waiting: list[tuple[int, int, Delivery]] = []  # a heap; visits are numbered by age
-        self._serials = count()
+        self._waiting: dict[int, Delivery] = {}  # by visit
+        self._by_age: list[int] = []  # a heap of those visits, which are numbered in order
         self._in_run = 0
         self._has_work, self._run_ended = clock.event(), clock.event()
         self._waits_for_run = settings.first_try == "next_run"
@@ -40,7 +39,9 @@ class JobQueue:
 
     def hold(self, delivery: Delivery) -> None:
         """Keep a message for the next run."""
-        heappush(self._waiting, (delivery.execution.visit, next(self._serials), delivery))
+        if (visit := delivery.execution.visit) not in self._waiting:  # else one that ended here is replaced
+            heappush(self._by_age, visit)
+        self._waiting[visit] = delivery
         if not self._has_work.triggered:
             self._has_work.succeed()
 
@@ -75,7 +76,7 @@ class JobQueue:
             yield clock.next_tick(last_end, self._every, JOB_QUEUE)
             self._run_ended = clock.event()
             while self._waiting and self._in_run < self._per_run:
-                *_, delivery = heappop(self._waiting)
+                delivery = self._waiting.pop(heappop(self._by_age))
                 if delivery.is_wanted:
                     delivery.in_run = True
                     self._in_run += 1
