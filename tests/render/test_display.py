@@ -21,7 +21,7 @@ targets:
 
 
 def diagram_words(scenario):
-    svg = base64.b64decode(re.search(r"image/svg\+xml;base64,([^\"]+)", scenario._repr_html_())[1])
+    svg = base64.b64decode(re.search(r"src=\"data:image/svg\+xml;base64,([^\"]+)", scenario._repr_html_())[1])
     return [each.text for each in ElementTree.fromstring(svg).iterfind(".//{*}text")]
 
 

@@ -51,7 +51,7 @@ def test_callbacks_deadlines_and_branches_name_their_rules(simulate):
         "Token 1 (arrivals): expired at work after 1m 20s.",
         "00:00:00 arrives",
         "00:00:00 work takes 5s",
-        "00:00:00 wait callback refused with 400: early, the token has not been here yet",
+        "00:00:00 wait callback refused with 400: early, it came before the token",
         "00:00:05 work goes to wait",
         "00:00:05 wait waits for a request; deadline 2027-01-04 00:01:05",
         "00:01:05 wait misses its deadline",

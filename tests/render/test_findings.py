@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -11,6 +12,7 @@ from rich.cells import cell_len
 import flowrig
 from flowrig.render.findings import findings
 
+SCENARIOS = Path(__file__).parents[2] / "scenarios"
 # A token a minute for an hour. Those of minutes 10 to 19 meet the outage, and error at once.
 OUTAGE = {
     "arrivals": {"every": "1m", "count": 60},
@@ -83,14 +85,14 @@ WAIT = {"type": "receive", "deadline": "1m"}
 @pytest.mark.parametrize(
     ("first", "why"),
     [
-        (CALL | {"on_error": "undo"}, "5s into the run because it got an unexpected 409 at a"),
+        (CALL | {"on_error": "undo"}, "(5s into the run) because it got an unexpected 409 at a"),
         (
             CALL | {"actions": {409: {"action": "success", "to": "undo"}}},
             'because it took the route "on 409" at a',
         ),
         (
             {"type": "for_each", "count": 2, "steps": {"line": CALL}, "on_error": "undo"},
-            "5s into the run because it got an unexpected 409 at line",
+            "(5s into the run) because it got an unexpected 409 at line",
         ),
         (WAIT | {"on_deadline": "undo"}, "because it got no callback at a"),
         (
@@ -149,7 +151,8 @@ def test_why_a_callback_did_not_help():
     arrivals = [source(4, "wait"), source(3, "send"), source(2, "slow")]
     assert told({"arrivals": arrivals, "steps": steps, "targets": {"erp": {}}})[:2] == [
         "All 9 tokens were lost.",
-        "They expired at wait: 4 got no callback, 3 got the callback too late and 2 got an invalid callback.",
+        "They expired at wait: 4 got no callback, 3 got the callback too late and 2 got "
+        "an invalid callback (q_n: must be a number like 1234.56, not 'x').",
     ]
 
 
@@ -162,9 +165,9 @@ def test_work_done_twice_and_work_done_in_vain():
     }
     assert told(settings) == [
         "The one token was lost.",
-        "It errored at send 5s into the run because it ran out of retries on 504.",
+        "It errored at send (5s into the run) because it ran out of retries on 504.",
         "For 1 of the errored, the target did or may have done the work.",
-        "1 token had work done twice (2 duplicates in all) at send 5s into the run "
+        "1 token had work done twice (2 duplicates in all) at send (5s into the run) "
         "because it sent the request again after 504.",
     ]
 
@@ -212,6 +215,22 @@ def test_sentences_that_cannot_apply_are_left_out(wait, sentences):
 def test_a_zero_is_shown_only_for_what_could_have_happened(step, zeros):
     result = flowrig.run({"arrivals": {"at": ["0s"]}, "steps": {"a": step}, "targets": {"erp": {}}})
     assert set(re.findall(r"^ *(\w+) +0\b(?!s)", repr(result), re.M)) == zeros
+
+
+@pytest.mark.parametrize(
+    ("other", "sentence"),
+    [({"at": ["0s"], "size": 60}, ["All of those came from a."]), (OUTAGE["arrivals"], [])],
+)
+def test_a_source_is_named_only_if_it_has_far_more_than_its_share_of_the_losses(other, sentence):
+    sources = [OUTAGE["arrivals"] | {"name": "a"}, other | {"name": "b"}]
+    assert told(OUTAGE | {"arrivals": sources})[2:-1] == sentence
+
+
+def test_a_long_opening_becomes_a_list():
+    saga = flowrig.load(SCENARIOS / "order-saga.yaml").replace({"steps.refund.headers": None})
+    lines = repr(flowrig.run(saga)).split("\n\n")[1].splitlines()
+    assert lines[0].endswith("did not complete.")
+    assert {line[:2] for line in lines[1:]} == {"- ", "  "}
 
 
 def test_each_of_several_sources_has_a_line_that_is_aligned_in_any_script():

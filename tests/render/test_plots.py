@@ -18,6 +18,7 @@ from flowrig.render.tables import percent
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 PLOTS = ["outcomes", "batches", "durations", "attempts", "backlog", "callbacks", "tokens", "overview"]
+PLOTS += ["duplicates", "sources"]
 
 # A token a minute for an hour. Those of minutes 10 to 19 meet the outage, and error at once.
 OUTAGE = {
@@ -96,7 +97,7 @@ def test_each_takes_axes_returns_them_and_leaves_the_style_alone(plot, count):
     assert getattr(flowrig.run(scenario).plot, plot)(ax=ax) is ax
     assert_readable(ax)
     assert dict.items(mpl.rcParams) == dict.items(style)
-    assert count or title((panels(ax) or [ax])[0]).startswith("No ")
+    assert count or title((panels(ax) or [ax])[0]).startswith("No")
 
 
 def test_without_axes_it_makes_one_figure():
@@ -276,6 +277,45 @@ def test_the_overview_shows_a_few_sources_apart():
         "a: 83% of 60 tokens completed; 10 errored",
         "b: All 2 tokens completed",
     ]
+
+
+def test_many_sources_get_a_bar_each_with_the_worst_first():
+    sources = [{"name": name, "at": ["1m", late]} for name, late in zip("abcd", ["2m", "3m", "15m", "4m"], strict=True)]
+    ax = panels(flowrig.run(OUTAGE | {"arrivals": sources}).plot.overview(new_axes(11, 8.7, None)))[-1]
+    assert title(ax) == "c fared worst: 50% completed"
+    assert [text.get_text() for text in ax.texts] == ["c (2)", "a (2)", "b (2)", "d (2)"]
+    assert [bar.get_width() for bar in ax.containers[0]] == [0.5, 0, 0, 0]
+
+
+def test_duplicates_are_shown_when_they_happened():
+    # Each is applied at once, and again when the job queue next runs, at one minute.
+    settings = {
+        "arrivals": {"at": ["0s"], "size": 3},
+        "steps": {"send": {"type": "endpoint", "target": "erp"}},
+        "targets": {"erp": {"script": [{"status": 504, "applied": True}, 200]}},
+    }
+    ax = draw(settings, "duplicates", every="10s")
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert (x[y > 0].min(), x[y > 0].max(), y.max()) == (60, 70, 3)
+    assert (title(ax), key(ax)) == ("3 requests repeated work that was already done", ["at send"])
+    assert "3 requests repeated work" in flowrig.run(settings)._repr_html_()
+
+
+def test_500_504_and_timeout_differ_in_lightness_and_not_only_in_hue():
+    erp = {"script": [500, 504, "timeout", 200]}
+    send = OUTAGE["steps"]["send"] | {"actions": {200: "success", "500, 504, timeout": {"action": "retry", "retries": 3}}}
+    ax = draw(OUTAGE | {"steps": {"send": send}, "targets": {"erp": erp}}, "attempts")
+    greys = {each.get_label(): each.get_facecolor()[0][:3] @ [0.3, 0.59, 0.11] for each in ax.collections}
+    assert min(abs(greys[a] - greys[b]) for a, b in combinations(["500", "504", "timeout"], 2)) > 0.2
+
+
+def test_a_straggling_callback_does_not_squeeze_two_runs_side_by_side():
+    waits = {"soon": WAIT | {"next": "end"}, "late": WAIT | {"callbacks": [{"from": "arrived", "after": "9d"}]}}
+    arrivals = [{"every": "1m", "count": 300, "step": "soon"}, {"at": ["0s"], "step": "late"}]
+    result = flowrig.run({"arrivals": arrivals, "steps": waits})
+    for ax in panels(plot_side_by_side({"a": result, "b": result}, ["callbacks"], new_axes(11, 3, None))):
+        assert ax.get_xlim()[1] < 6 * 3600
+        assert ax.get_xlabel().endswith("1 more came later")
 
 
 def test_a_crowded_legend_takes_room_from_its_own_panel():

@@ -67,6 +67,15 @@ def test_a_comparison(report, how):
     assert "expectations (after)" in text
 
 
+def test_two_saved_results(report):
+    storm = flowrig.load(STORM)
+    flowrig.run(storm).save("old")
+    flowrig.run(storm.replace({"steps.export.actions.429.retries": 19})).save("new")
+    text = words(report("old", "new"))
+    assert "Before: 280 of 400 tokens (70%) were lost. After: All 400 tokens completed." in text
+    assert "steps.export.actions.429.retries 5 19" in text
+
+
 def test_a_comparison_shows_no_key(report):
     change = "steps.export.headers={Authorization: hunter2}"
     html = report(STORM, "--compare", "--set", change, "--runs", 1)

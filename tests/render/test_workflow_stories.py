@@ -69,7 +69,7 @@ def spans(ax, label):
 
 
 def diagram(scenario):
-    return ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]+)', scenario._repr_html_())[1]))
+    return ElementTree.fromstring(base64.b64decode(re.search(r'src="[^,]*,([^"]+)', scenario._repr_html_())[1]))
 
 
 def test_a_race_a_loop_and_a_compensation(simulate):
@@ -187,7 +187,7 @@ def test_of_many_items_those_that_failed_are_kept():
     changes = {"steps.lines.count": 100, "steps.lines.concurrency": 1, "targets.stock.outages.from": "170s"}
     ax = flowrig.run(flowrig.loads(SAGA).replace(changes)).plot.tokens(1, Figure((9, 20)).add_subplot())
     assert ax.get_yticklabels()[-1].get_text() == "item 81"
-    assert ax.get_xlabel().endswith("35 more lanes not shown")  # of 2 branches and 81 items, 48 are
+    assert ax.get_xlabel().endswith("30 more lanes not shown")  # of 2 branches and 81 items, 53 are
 
 
 def test_cancelled_tokens_and_calls_in_the_plots(simulate):
@@ -217,15 +217,6 @@ def test_slowdowns_and_partial_outages_are_shaded(simulate):
     """).plot.outcomes(axes())
     assert key(ax)[-2:] == ["erp 3x slowdown", "erp 40% outage"]
     assert (spans(ax, "partial outage"), spans(ax, "slowdown")) == ([[10, 15]], [[30, 39]])
-
-
-def test_duplicates_are_marked_when_they_happened(simulate):
-    ax = simulate("""
-        arrivals: {at: [0s], size: 3}
-        steps: {send: {type: endpoint, target: erp}}
-        targets: {erp: {script: [{status: 504, applied: true}, 200]}}
-    """).plot.attempts(axes(), every="10s")
-    assert [line.get_xydata().tolist() for line in ax.lines] == [[[65, 3]]]
 
 
 def test_the_text_of_a_scenario_nests():

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from flowrig.results.result import Result
 
 Out = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Save the tables, the summary and the resolved scenario.")
+    Path | None, typer.Option(metavar="DIR", help="Save the tables, the figures and the scenario as it ran.")
 ]
 Csv = Annotated[bool, typer.Option("--csv", help="With --out: save the tables as CSV too.")]
 Har = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the calls and callbacks as HAR.")]

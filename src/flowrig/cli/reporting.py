@@ -33,17 +33,23 @@ ReportInput = Annotated[
 ReportOther = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[OTHER]", help="A scenario to compare with, or to try on the recording.", show_default=False
+        metavar="[OTHER]",
+        help="A scenario or a saved result to compare with, or a scenario to try on the recording.",
+        show_default=False,
     ),
 ]
-Page = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: report.html.")]
+Page = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="The page to write; by default report.html."),
+]
 LastChanges = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="PATH=VALUE", help="Change a setting in the last scenario. Repeatable."),
 ]
 Compare = Annotated[bool, typer.Option("--compare", help="Compare the scenario with itself after --set.")]
 ReportRuns = Annotated[
-    int | None, typer.Option(help="Of a comparison; default the scenario's runs, or else 20.")
+    int | None,
+    typer.Option(metavar="N", help="How many runs a comparison takes; by default the scenario's, or 20."),
 ]
 IsRecording = Annotated[
     bool, typer.Option("--replay", help="FILE is a recording, though its name ends in .yaml.")
@@ -92,8 +98,8 @@ def report(
             raise InputError(Problem(f"this does not go with {what}; remove it", option))
 
     if file.is_dir():
-        takes_only("a saved result")
-        html = _of_saved(file)
+        takes_only("a saved result", "OTHER")
+        html = _of_saved(file, other)
     elif is_recording or actions or file.suffix.lower() not in _SCENARIO_SUFFIXES:
         takes_only("a recording", "OTHER", "--seed", "--replay", "--actions", *["--set"] * bool(other))
         html = _of_replay(file, other, changes, actions, seed, page)
@@ -119,12 +125,14 @@ def _loaded(file: Path, changes: list[str] | None, page: Path) -> "Scenario":
     return scenario
 
 
-def _of_saved(folder: Path) -> str:
-    from flowrig.render.report import replay_report, run_report
+def _of_saved(folder: Path, other: Path | None) -> str:
+    from flowrig.render.report import replay_report, run_report, saved_pair_report
     from flowrig.results.replay import Replay
     from flowrig.results.result import read_result
 
     result = read_result(folder)
+    if other:
+        return saved_pair_report(result, read_result(other))
     return replay_report(result) if isinstance(result, Replay) else run_report(result)
 
 

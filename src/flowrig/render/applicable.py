@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import isnan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from flowrig.scenario.figures import FIGURES, headline_figures
 from flowrig.scenario.model import Scenario
@@ -10,6 +10,9 @@ from flowrig.scenario.routes import EXPIRE
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
+
+MOST_SOURCES: Final = 20
+"""With more sources than this, a summary does not tell them apart."""
 
 
 def applicable_figures(results: Iterable["Result"]) -> list[str]:

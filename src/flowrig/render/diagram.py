@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Final
 
 from markupsafe import Markup
 
+from flowrig.render import markup
 from flowrig.render.graph import Edge, GraphNode, draw_graph
 from flowrig.render.markup import GREY, INK, OUTCOME_COLOURS
 from flowrig.render.scenario_words import exits, source_words, step_words
@@ -16,15 +17,38 @@ if TYPE_CHECKING:
 # Past these a diagram cannot be read, and the time to lay it out grows steeply.
 _MOST_BOXES: Final = 60
 _MOST_ARROWS: Final = 150
+_WIDE_LINE, _NARROW_LINE = 44, 20
+"""The letters on a line of a box, where there is room and where there is not."""
+_LEAST_SCALE: Final = 0.72
+"""Any smaller, the text cannot be read."""
+_PHONE, _PAGE_MARGINS = 374, 32
 _ENDINGS: Final = {END: "completed", EXPIRE: "expired"}
 
 
-def flow_diagram(scenario: "Scenario", clients: Mapping[str, str]) -> tuple[Markup, float] | None:
-    """Return the diagram as SVG, and its width in pixels, or None if there is too much to draw."""
+def flow_diagram(scenario: "Scenario", clients: Mapping[str, str]) -> Markup | None:
+    """Return the diagram as HTML, or None if there is too much to draw.
+
+    A page that is too narrow for it gets one with narrower boxes, and scrolls it if that is not enough.
+    It is an image, because a notebook that is not trusted yet drops inline SVG.
+    """
     if len(scenario.steps) + len(scenario.arrivals) > _MOST_BOXES:
         return None
     diagram = _Diagram(scenario, clients)
-    return draw_graph(diagram.nodes, diagram.edges) if len(diagram.edges) <= _MOST_ARROWS else None
+    if len(diagram.edges) > _MOST_ARROWS:
+        return None
+    wide = narrow = draw_graph(diagram.nodes, diagram.edges, _WIDE_LINE)
+    source = Markup()
+    if (least_width := wide.width * _LEAST_SCALE) > _PHONE:
+        narrow = draw_graph(diagram.nodes, diagram.edges, _NARROW_LINE)
+        source = Markup('<source media="(max-width: {:.0f}px)" srcset="{}" width="{:.0f}">').format(
+            least_width + _PAGE_MARGINS, markup.data_url(narrow.svg, markup.SVG), narrow.width
+        )
+    image = markup.image(wide.svg, f"The steps: {', '.join(scenario.steps)}", wide.width)
+    layout = Markup(
+        '<div class="diagram" style="overflow-x:auto"><div style="min-width:{:.0f}px">'
+        "<picture>{}{}</picture></div></div>"
+    )
+    return layout.format(narrow.width * _LEAST_SCALE, source, image)
 
 
 class _Diagram:

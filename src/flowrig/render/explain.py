@@ -21,7 +21,7 @@ _CALLBACK_WORDS: Final = {
     "accepted": "accepted",
     "saved": "saved (saveOnly), so the token keeps waiting",
     "buffered": "accepted early, and held in the buffer",
-    "early": "refused with 400: early, the token has not been here yet",
+    "early": "refused with 400: early, it came before the token",
     "late": "refused with 400: late, the token has left",
     "invalid": "refused with 400: invalid",
     "bad_key": "refused with 400: the API key is wrong",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from flowrig.core.text import counted, printable
 from flowrig.core.units import humanize
-from flowrig.render.applicable import can_occur, is_recording
+from flowrig.render.applicable import MOST_SOURCES, can_occur, is_recording
 from flowrig.render.setback_words import causes_and_times, total
 from flowrig.render.tables import listed, percent
 from flowrig.results.causes import DUPLICATED, OVERDUE, RESTARTED, Setback
@@ -78,8 +78,22 @@ def _losses(result: "Result") -> Iterator[str]:
         yield f"{who} {verb}{_where(setbacks, result)}{causes_and_times(setbacks, result.scenario)}."
     if others := [each for setbacks in ranked[_MOST_PLACES:] for each in setbacks]:
         yield f"Another {total(others):,} stopped{_where(others, result)}."
+    yield from _hardest_hit_source(result)
     if (applied := result.summary["errored_but_applied"]) > 0:
         yield f"For {applied:,} of the errored, the target did or may have done the work."
+
+
+def _hardest_hit_source(result: "Result") -> Iterator[str]:
+    """Name a source that had most of the losses, and far more than its share."""
+    sources, summary = result.scenario.source_names, result.summary
+    if not 1 < len(sources) <= MOST_SOURCES or not (lost := summary["tokens"] - summary["completed"]):
+        return
+    for source in sources:
+        own = result.summary_of(source)
+        own_lost, others = own["tokens"] - own["completed"], summary["tokens"] - own["tokens"]
+        if 2 * own_lost > lost and own_lost * others > 3 * (lost - own_lost) * own["tokens"]:
+            how_many = f"{own_lost:,} of those" if own_lost < lost else "All of those" if lost > 1 else "It"
+            yield f"{how_many} came from {source}."
 
 
 def _delays(result: "Result") -> Iterator[str]:

@@ -1,20 +1,19 @@
 """Boxes, frames and arrows as SVG. graphlay places them, and the browser's own fonts draw the text."""
 
-import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
 import graphlay
 from markupsafe import Markup
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
-from flowrig.core.text import shortened
 from flowrig.render.markup import GREY, INK, joined
+from flowrig.render.widths import fitted, wrapped_lines
 
 # Pixels. No font is at hand to measure, so a letter is taken to be as wide as in a wide sans-serif font.
 _LETTER, _BOLD_LETTER, _LINE, _PADDING, _MARGIN = 6.3, 7.4, 15, 9, 8
-_LONGEST_LINE, _LONGEST_LABEL, _MOST_LINES = 44, 26, 3
+_LONGEST_TEXT: Final = 132
 _LAYOUT: Final = {
     "direction": "topbottom",
     "spacing": {"layer_gap": 34, "node_gap": 28, "compound_padding": 14, "edge_label_margin": 10},
@@ -51,6 +50,13 @@ class Edge(NamedTuple):
     """Whether it is dashed, and gives way to the other arrows in staying straight."""
 
 
+class Drawing(NamedTuple):
+    """A graph as SVG, and its width in pixels."""
+
+    svg: bytes
+    width: float
+
+
 class _Text(NamedTuple):
     title: list[str]
     lines: list[str]
@@ -71,13 +77,10 @@ class _Text(NamedTuple):
         return joined(layout.format(x, baseline + _LINE * at, *row) for at, row in enumerate(rows))
 
 
-def draw_graph(nodes: Mapping[Hashable, GraphNode], edges: Sequence[Edge]) -> tuple[Markup, float]:
-    """Return the graph laid out from top to bottom as SVG, and its width in pixels."""
-    texts = [
-        _Text(_wrapped([node.title], _LONGEST_LINE), _wrapped(node.lines, _LONGEST_LINE))
-        for node in nodes.values()
-    ]
-    labels = [_Text([], _wrapped([edge.label], _LONGEST_LABEL)) for edge in edges]
+def draw_graph(nodes: Mapping[Hashable, GraphNode], edges: Sequence[Edge], room: int) -> Drawing:
+    """Return the graph laid out from top to bottom. `room` is the most letters on a line of a box."""
+    texts = [_Text(_wrapped([node.title], room), _wrapped(node.lines, room)) for node in nodes.values()]
+    labels = [_Text([], _wrapped([edge.label], room * 3 // 5)) for edge in edges]
     graph, positions = graphlay.Graph(), {key: at for at, key in enumerate(nodes)}
     for node, text in zip(nodes.values(), texts, strict=True):
         width, height = max(text.width + 2 * _PADDING, 72), text.height + _PADDING
@@ -106,17 +109,13 @@ def draw_graph(nodes: Mapping[Hashable, GraphNode], edges: Sequence[Edge]) -> tu
     svg = _SVG.format(
         left=left, top=top, width=right - left, height=bottom - top, ink=INK, parts=joined(parts)
     )
-    return svg, right - left
+    return Drawing(svg.encode(), right - left)
 
 
 def _wrapped(lines: Sequence[str], room: int) -> list[str]:
-    """Break lines at spaces, and again where letters twice as wide as Latin ones still overflow."""
-    wrapped = []
-    for line in lines:
-        printable = "".join(letter if letter.isprintable() else " " for letter in line)  # XML has no others
-        parts = textwrap.wrap(shortened(printable, room * _MOST_LINES), room, break_on_hyphens=False)
-        wrapped += [piece for part in parts for piece in chop_cells(part, room)]
-    return wrapped
+    # XML cannot hold every character.
+    printable = ("".join(letter if letter.isprintable() else " " for letter in line) for line in lines)
+    return [part for line in printable for part in wrapped_lines(fitted(line, _LONGEST_TEXT), room)]
 
 
 def _box(node: GraphNode, text: _Text, place: Mapping[str, Any]) -> Markup:

@@ -26,9 +26,12 @@ OUTCOME_COLOURS: Final = {
     "unfinished": GREY,
 }
 
+SVG: Final = "image/svg+xml"
+
 _CELL: Final = Markup('<{0}{1} style="{2};padding:2px min(14px,2vw) 2px 4px;vertical-align:top">{3}</{0}>')
-_LONGEST_WORD: Final = 17
-_PHONE_WIDTH: Final = 52
+_LONGEST_WORD: Final = 20
+_LEAST_FOR_PROSE: Final = 16
+_PHONE_WIDTH: Final = 54
 """How many letters of a table fit across a phone."""
 
 
@@ -53,9 +56,21 @@ def paragraph(text: object) -> Markup:
     return Markup('<p style="margin:4px 0">{}</p>').format(text)
 
 
+def bullets(items: Iterable[object]) -> Markup:
+    """Return a list with a bullet before each item."""
+    listed = joined(map(Markup("<li>{}</li>").format, items))
+    return Markup('<ul style="margin:4px 0;padding-left:1.3em">{}</ul>').format(listed)
+
+
 def lines(text: object) -> Markup:
     """Return preformatted text, whose long lines wrap."""
     return Markup('<pre style="margin:4px 0;line-height:1.35;white-space:pre-wrap">{}</pre>').format(text)
+
+
+def log_lines(entries: Iterable[object]) -> Markup:
+    """Return aligned lines, each of which wraps with an indent so that the next is easy to find."""
+    line = Markup('<span style="display:block;padding-left:2em;text-indent:-2em">{}</span>')
+    return lines(joined(map(line.format, entries)))
 
 
 def coloured(text: object, colour: str) -> Markup:
@@ -96,7 +111,7 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], numbers: C
 def _least_width(cell: object, is_number: bool) -> int:
     """Return the letters that a cell needs on one line. Those of most other scripts are twice as wide."""
     text = Markup(escape(cell)).striptags()
-    words = [text] if is_number else text.split()
+    words = [text] if is_number else [*text.split(), text[:_LEAST_FOR_PROSE]]
     return max((len(word) * (1 if word.isascii() else 2) for word in words), default=0)
 
 
@@ -113,7 +128,7 @@ def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
-def image(content: bytes, media_type: str, description: str, width: float) -> Markup:
+def image(svg: bytes, description: str, width: float) -> Markup:
     """Return an embedded image that is at most `width` pixels wide, with its alternative text."""
     layout = Markup('<img src="{}" alt="{}" width="{:.0f}" style="max-width:100%;height:auto">')
-    return layout.format(data_url(content, media_type), description, width)
+    return layout.format(data_url(svg, SVG), description, width)

@@ -40,6 +40,7 @@ footer {{ margin-top: 3em; color: #666; font-size: 13px }}
 @media (max-width: 600px) {{
   body {{ margin: 1em auto; padding: 0 8px }}
   table, pre {{ font-size: 12px }}
+  details pre span {{ white-space: normal }}
   /* A table with no room for its columns becomes a paragraph for each row, with each cell labelled. */
   .wide thead, .wide td:empty {{ display: none }}
   .wide, .wide tbody, .wide tr {{ display: block }}
@@ -48,14 +49,17 @@ footer {{ margin-top: 3em; color: #666; font-size: 13px }}
              text-align: left !important }}
   .wide td::before {{ content: attr(data-label) " "; color: #666; font-weight: normal }}
   .wide td:first-child:not(:empty) {{ display: block; font-weight: bold }}
+  .wide td:first-child::before {{ content: none }}
 }}
 @media print {{
   body {{ margin: 0; font-size: 13px }}
   table {{ font-size: 12px }}
   pre {{ font-size: 10.5px }}
-  section {{ overflow: visible }}
+  section, .diagram {{ overflow: visible !important }}
+  .diagram > div {{ min-width: 0 !important }}
+  .diagram img {{ max-height: 95vh; object-fit: contain }}
   details::details-content {{ content-visibility: visible }}
-  h2, summary, p:has(> b) {{ break-after: avoid }}
+  h2, summary, p:has(> b), thead {{ break-after: avoid }}
   tr, img {{ break-inside: avoid }}
 }}
 </style>

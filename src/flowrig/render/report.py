@@ -8,7 +8,8 @@ from markupsafe import Markup
 from flowrig.core.text import abridged, counted
 from flowrig.render import markup
 from flowrig.render.applicable import applicable_figures, is_recording
-from flowrig.render.findings import findings
+from flowrig.render.changes import changes_table
+from flowrig.render.findings import completion, findings
 from flowrig.render.page import REPORT, Section, page
 from flowrig.render.plots.comparison import comparison_height, plot_comparison
 from flowrig.render.plots.panels import panels_for
@@ -28,9 +29,10 @@ from flowrig.scenario.figures import FIGURES
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["REPORT", "comparison_report", "replay_report", "run_report"]
+__all__ = ["REPORT", "comparison_report", "replay_report", "run_report", "saved_pair_report"]
 
 _LINES_AT_EACH_END: Final = 100
+_LANES_ON_A_SHEET: Final = 36
 
 
 def run_report(result: Result) -> str:
@@ -54,21 +56,31 @@ def comparison_report(
     _, sentences, changes, *tables = blocks
     runs = {"before": before, "after": after}
     differences = responsive_picture(lambda ax: plot_comparison(table, ax), 9, comparison_height(table))
-    one_run = [
-        headline_html(runs),
-        *(verdicts_html(run, label) for label, run in runs.items()),
-        side_by_side_picture(runs, panels_for(before, after)),
-    ]
-    names = dict.fromkeys([after.scenario.name, before.scenario.name])
     return page(
-        " against ".join(names) if len(names) > 1 else f"{after.scenario.name}, before and after a change",
+        _pair_title(before, after),
         f"simulated on the same random draws, {seeds_in_words(seeds)}",
         sentences,
         [
             ("What was changed", Markup(as_html([changes]))),
             ("What difference it makes", differences + Markup(as_html(tables))),
-            (f"One of the runs, with seed {before.seed}", markup.joined(one_run)),
+            (f"One of the runs, with seed {before.seed}", _side_by_side(runs)),
             *_details(runs, f"with seed {before.seed}"),
+        ],
+    )
+
+
+def saved_pair_report(before: Result, after: Result) -> str:
+    """Return the page that sets two runs that were saved side by side."""
+    runs = {"before": before, "after": after}
+    lead = [f"{label.capitalize()}: {completion(run)}" for label, run in runs.items()]
+    return page(
+        _pair_title(before, after),
+        "; ".join(f"{label}: {provenance(run)}" for label, run in runs.items()),
+        " ".join([*lead, "These are single runs, so a difference may be chance."]),
+        [
+            ("What was changed", Markup(as_html([changes_table(before.scenario, after.scenario)]))),
+            ("The two runs", _side_by_side(runs)),
+            *_details(runs),
         ],
     )
 
@@ -89,6 +101,18 @@ def replay_report(replay: Replay) -> str:
     ]
     lead = lead_html(replay, [*replay_findings(replay), *_failed_expectations(replay)])
     return page(replay_title(replay), replay_provenance(replay), lead, sections)
+
+
+def _pair_title(before: Result, after: Result) -> str:
+    old, new = before.scenario.name, after.scenario.name
+    return f"{new} against {old}" if new != old else f"{new}, before and after a change"
+
+
+def _side_by_side(runs: Mapping[str, Result]) -> Markup:
+    verdicts = (verdicts_html(run, label) for label, run in runs.items())
+    return markup.joined(
+        [headline_html(runs), *verdicts, side_by_side_picture(runs, panels_for(*runs.values()))]
+    )
 
 
 def _failed_expectations(result: Result) -> list[str]:
@@ -121,9 +145,9 @@ def _details(runs: Mapping[str, Result], which_run: str = "") -> list[Section]:
 def _stories(result: Result) -> Markup:
     if not (tokens := notable_tokens(View(result))):
         return Markup()
-    plot = TokenPlot(View(result), tokens)
+    plot = TokenPlot(View(result), tokens, most_lanes=_LANES_ON_A_SHEET)
     parts: list[object] = [responsive_picture(plot.draw, 9, plot.height)]
     for token in tokens:
         headline, *story = result.explain(token).splitlines()
-        parts.append(markup.folded(headline, markup.lines("\n".join(abridged(story, _LINES_AT_EACH_END)))))
+        parts.append(markup.folded(headline, markup.log_lines(abridged(story, _LINES_AT_EACH_END))))
     return markup.joined(parts)

@@ -1,7 +1,7 @@
 """A result as HTML: what it comes to, its headline figures, its verdicts and its plots."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from markupsafe import Markup
@@ -11,7 +11,7 @@ from flowrig.render.applicable import applicable_headlines
 from flowrig.render.comparison_words import doubtful_among
 from flowrig.render.findings import findings
 from flowrig.render.plots.pictures import overview_picture
-from flowrig.render.result_text import by_source, provenance
+from flowrig.render.result_text import as_points, by_source, provenance
 from flowrig.scenario.figures import FIGURES, Figure
 
 if TYPE_CHECKING:
@@ -28,10 +28,11 @@ def result_html(result: "Result") -> Markup:
     )
 
 
-def lead_html(result: "Result", sentences: Iterable[str]) -> Markup:
+def lead_html(result: "Result", sentences: Sequence[str]) -> Markup:
     """Return the opening paragraph, after any bug in the user's own code."""
     bugs = (markup.paragraph(markup.coloured(bug, markup.RED)) for bug in result.bugs)
-    return markup.joined([*bugs, markup.paragraph(" ".join(sentences))])
+    opening, points = as_points(sentences)
+    return markup.joined([*bugs, markup.paragraph(opening), markup.bullets(points) if points else ""])
 
 
 def figures_html(result: "Result") -> Markup:

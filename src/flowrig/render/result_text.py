@@ -1,11 +1,12 @@
 """A result's summary as plain text."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 from textwrap import wrap
 from typing import TYPE_CHECKING, Final
 
 from flowrig.core.text import columns, paragraphs, printable, safe_for_terminal
-from flowrig.render.applicable import applicable_figures, applicable_headlines, is_recording
+from flowrig.render.applicable import MOST_SOURCES, applicable_figures, applicable_headlines, is_recording
 from flowrig.render.findings import findings
 from flowrig.render.tables import Grid, percent
 from flowrig.scenario.figures import FIGURES, figures_in
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from flowrig.results.result import Result
 
 _LINE_LENGTH: Final = 100
-_MOST_SOURCES: Final = 20
+_LONGEST_PARAGRAPH: Final = 400
 
 
 class PlainText(str):
@@ -41,9 +42,18 @@ def describe(result: "Result") -> str:
     )
 
 
-def wrapped(sentences: Iterable[str]) -> list[str]:
-    """Return sentences as the lines of one paragraph for a terminal."""
-    return wrap(" ".join(sentences), _LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
+def as_points(sentences: Sequence[str]) -> tuple[str, Sequence[str]]:
+    """Return the sentences as one paragraph or, if that would be long, as the first and the others."""
+    whole = " ".join(sentences)
+    return (whole, []) if len(whole) <= _LONGEST_PARAGRAPH else (sentences[0], sentences[1:])
+
+
+def wrapped(sentences: Sequence[str]) -> list[str]:
+    """Return the opening sentences as lines for a terminal."""
+    lines = partial(wrap, width=_LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
+    opening, points = as_points(sentences)
+    listed = [line for each in points for line in lines(each, initial_indent="- ", subsequent_indent="  ")]
+    return [*lines(opening), *listed]
 
 
 def figure_lines(result: "Result") -> list[str]:
@@ -69,7 +79,7 @@ def figure_lines(result: "Result") -> list[str]:
 def by_source(result: "Result") -> Grid | None:
     """Return the main figures of each source if there are several, since their sum can hide one's trouble."""
     sources = result.scenario.source_names
-    if not 1 < len(sources) <= _MOST_SOURCES:
+    if not 1 < len(sources) <= MOST_SOURCES:
         return None
     losses = [name for name in applicable_headlines([result]) if FIGURES[name].is_loss]
     names = ["tokens", *losses, "duration_p95", "duration_max"]

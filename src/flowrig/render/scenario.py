@@ -1,5 +1,6 @@
 """A scenario for people to read: as plain text, and as a diagram with its action tables."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
@@ -48,13 +49,13 @@ def scenario_html(scenario: "Scenario", clients: Mapping[str, str] | None = None
     clients, scenario = clients or _clients_of(scenario), without_keys(scenario)
     if not (diagram := flow_diagram(scenario, clients)):
         return markup.block(markup.lines(scenario_text(scenario, clients)))
-    svg, width = diagram
+    owners: dict[tuple[str, tuple[tuple[str, ...], ...]], list[str]] = defaultdict(list)
+    for name, step in scenario.steps.items():
+        for title, rows in [] if name in clients else _action_tables(step):
+            owners[title, tuple(scenario_words.action_rows(rows))].append(name)
     tables = (
-        markup.heading(name, title)
-        + markup.table(scenario_words.ACTION_HEADER, scenario_words.action_rows(rows), [2, 3])
-        for name, step in scenario.steps.items()
-        if name not in clients
-        for title, rows in _action_tables(step)
+        markup.heading(", ".join(names), title) + markup.table(scenario_words.ACTION_HEADER, rows, [2, 3])
+        for (title, rows), names in owners.items()
     )
     targets = [
         (f"target {name}", Markup("<br>").join(scenario_words.target_lines(scenario, name)))
@@ -65,8 +66,7 @@ def scenario_html(scenario: "Scenario", clients: Mapping[str, str] | None = None
     ]
     return markup.block(
         markup.heading(scenario.name, _circumstances(scenario)),
-        # As an image, because a notebook that is not trusted yet drops inline SVG.
-        markup.image(svg.encode(), "image/svg+xml", f"The steps: {', '.join(scenario.steps)}", width),
+        diagram,
         *tables,
         markup.table((), settings),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Final
 
+from flowrig.core.text import shortened
 from flowrig.core.units import SECOND, epoch_micros, humanize, local_moment
 from flowrig.render.applicable import has_wall_clock, is_recording
 from flowrig.render.tables import listed
@@ -12,6 +13,7 @@ from flowrig.results.causes import Setback
 from flowrig.scenario.model import Scenario
 
 _MOST_CAUSES: Final = 3
+_LONGEST_DETAIL: Final = 80
 _CAUSES: Final = {
     "": "did so for another reason",
     "error_row": "got {an_answer}{at}",
@@ -21,16 +23,17 @@ _CAUSES: Final = {
     "total_timeout": "reached the total timeout{at}",
     "exception": "ended in an exception{at}{after}",
     "max_visits": "used up max_visits{at}",
-    "route": 'took the route "{rule}"{at}',
+    "route": 'took the route "{detail}"{at}',
     "deadline": "missed the deadline{at}",
     "no_callback": "got no callback{at}",
     "late": "got the callback too late{at}",
-    "early": "got the callback too early{at}",
+    "early": "had the callback refused{at} as too early",
     "bad_key": "got a callback with the wrong key{at}",
-    "invalid": "got an invalid callback{at}",
+    "invalid": "got an invalid callback{at} ({detail})",
     "applied": "sent the request again{after}",
     "maybe_applied": "sent the request again{after}",
 }
+_OPENINGS: Final = ("ran out of retries ", "sent the request again ", "ended in an exception ")
 _REFUSALS: Final = {"rate_limit": " from a rate limit", "capacity": " from a full queue"}
 
 
@@ -44,23 +47,36 @@ def causes_and_times(setbacks: Sequence[Setback], scenario: Scenario) -> str:
     groups: dict[tuple[str, str], list[Setback]] = defaultdict(list)
     for setback in setbacks:
         groups[_cause(setback, scenario), setback.episode].append(setback)
-    # Where an outage explains only some, the time of the others tells whether the trouble outlasted it.
-    is_timed_apart = any(each.episode for each in setbacks)
     ranked = sorted(groups.items(), key=lambda group: -total(group[1]))
-    parts = [(total(own), words + _when(own, scenario) * is_timed_apart) for (words, _), own in ranked]
-    when = "" if is_timed_apart else _when(setbacks, scenario)
+    has_episodes = any(each.episode for each in setbacks)
+    # Beside an outage, the time of one other cause tells whether the trouble outlasted it.
+    is_pair = has_episodes and len(ranked) == 2
+    parts = [
+        (total(own), words + (_when(own, scenario) if episode or is_pair else ""))
+        for (words, episode), own in ranked
+    ]
+    when = "" if has_episodes else _when(setbacks, scenario)
     if len(parts) == 1:
         count, words = parts[0]
         return f"{when} because {'they' if count > 1 else 'it'} {words}" if setbacks[0].cause else when
-    told = [f"{count:,} {words}" for count, words in parts[:_MOST_CAUSES]]
+    told = _without_repeats(parts[:_MOST_CAUSES])
     if others := sum(count for count, _ in parts[_MOST_CAUSES:]):
         told.append(f"{others:,} had other causes")
-    return f"{when}: {f'{told[0]}, and {told[1]}' if is_timed_apart and len(told) == 2 else listed(told)}"
+    return f"{when}: {', and '.join(told) if is_pair else listed(told)}"
+
+
+def _without_repeats(parts: Sequence[tuple[int, str]]) -> list[str]:
+    """Return each count with its words, less an opening that the part before it has too."""
+    openings = [next((each for each in _OPENINGS if words.startswith(each)), "") for _, words in parts]
+    return [
+        f"{count:,} {words.removeprefix(opening) if opening == before else words}"
+        for (count, words), opening, before in zip(parts, openings, ["", *openings], strict=False)
+    ]
 
 
 def _cause(setback: Setback, scenario: Scenario) -> str:
-    if setback.rule.startswith("left at "):
-        return f"left {setback.origin or setback.step} by way of {setback.rule.removeprefix('left at ')}"
+    if setback.detail.startswith("left at "):
+        return f"left {setback.origin or setback.step} by way of {setback.detail.removeprefix('left at ')}"
     # A recording does not show the client's action table, so it cannot tell why the client gave up.
     cause = (
         "error_row" if setback.cause in ("no_row", "ran_out") and is_recording(scenario) else setback.cause
@@ -72,7 +88,7 @@ def _cause(setback: Setback, scenario: Scenario) -> str:
         answer=answer,
         after=f" after {an_answer}" if answer else "",
         at=f" at {setback.origin}" if setback.origin else "",
-        rule=setback.rule.removeprefix("next: "),
+        detail=shortened(setback.detail.removeprefix("next: "), _LONGEST_DETAIL),
     )
 
 
@@ -96,7 +112,7 @@ def _when(setbacks: Sequence[Setback], scenario: Scenario) -> str:
         zone = f" {scenario.timezone}" if any(source.file for source in scenario.arrivals) else ""
         return f" at {first}{zone}" if first == last else f" between {first} and {last}{zone}"
     first, last = humanize(earliest), humanize(latest)
-    return f" {first} into the run" if first == last else f" between {first} and {last} into the run"
+    return f" ({first} into the run)" if first == last else f" between {first} and {last} into the run"
 
 
 def _clock_times(first: float, last: float, scenario: Scenario, *, seconds: bool) -> tuple[str, str]:

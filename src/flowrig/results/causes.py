@@ -59,8 +59,8 @@ class Setback:
     """When the first and the last of these errors or duplicates happened, in seconds from the start."""
     origin: str = ""
     """The step at which the cause arose, if that is not `step`, as for tokens sent to an `end` step."""
-    rule: str = ""
-    """The rule that chose the `route`, as in the `visits` table."""
+    detail: str = ""
+    """The rule that chose the `route`, or what was `invalid` about the callback."""
     refused_by: str = ""
     """Why the target gave that answer, as in the `attempts` table."""
     episode: str = ""
@@ -86,7 +86,8 @@ class _Cases:
     origin: _Column
     cause: _Column | int
     call: _Column | int = _NONE
-    way: _Column | int = _NONE
+    detail: _Column | int = _NONE
+    """A position among the records' ways and then their details."""
     moment: _Column | int = NEVER
 
 
@@ -109,12 +110,13 @@ class _CaseFinder:
         is_turned_away = turned_away_at != _NONE
         has_erred = (_at(records.deliveries["outcome"], delivery, COMPLETED) == ERRORED) & ~is_turned_away
         is_overdue = np.array([*(each.rule.startswith("on_deadline") for each in records.ways), False])[way]
+        callback = self._refused_callbacks(np.where(is_overdue, tokens["token"], _NONE), origin)
         cause = np.select(
             [is_turned_away, has_erred, is_overdue, way != _NONE],
             [
                 _CAUSES.index("max_visits"),
                 self._errors(delivery),
-                self._deadline_causes(tokens["token"], origin, is_overdue),
+                self._deadline_causes(origin, callback),
                 _CAUSES.index("route"),
             ],
         )
@@ -124,7 +126,11 @@ class _CaseFinder:
             np.where(is_turned_away, turned_away_at, origin),
             cause,
             call=_last_row(records.attempts["visit"], np.where(has_erred, visit, _NONE)),
-            way=np.where(cause == _CAUSES.index("route"), way, _NONE),
+            detail=np.select(
+                [cause == _CAUSES.index("route"), cause == _CAUSES.index("invalid")],
+                [way, len(records.ways) + _at(records.callbacks["detail"], callback, 0)],
+                _NONE,
+            ),
             moment=np.where(has_erred, _at(records.deliveries["ended"], delivery, NEVER), NEVER),
         )
 
@@ -209,17 +215,22 @@ class _CaseFinder:
         by_decision = np.array([_CAUSES.index(name or "") for name in ERROR_NAMES])
         return np.asarray(by_decision[_at(self._records.deliveries["decision"], deliveries, SUCCESS)])
 
-    def _deadline_causes(self, numbers: _Column, steps: _Column, is_overdue: _Column) -> _Column:
-        """Return why each token missed the deadline of its step, which its callback may explain."""
+    def _refused_callbacks(self, numbers: _Column, steps: _Column) -> _Column:
+        """Return the refused callback that best explains why each token waited in vain at its step."""
+        callbacks, count = self._records.callbacks, len(self._records.steps)
+        rows = np.concatenate(
+            [np.flatnonzero(callbacks["reason"] == REASONS.index(each)) for each in _REFUSALS]
+        )
+        places = callbacks["token"][rows].astype(np.int64) * count + callbacks["step"][rows]
+        return _at(rows, _last_row(places, numbers.astype(np.int64) * count + steps), _NONE)
+
+    def _deadline_causes(self, steps: _Column, refused: _Column) -> _Column:
+        """Return why each token missed the deadline of its step, given its refused callback."""
         records = self._records
         receives = np.isin(records.steps, list(self._scenario.receivers))[steps]
-        causes = np.where(receives, _CAUSES.index("no_callback"), _CAUSES.index("deadline"))
-        places = numbers.astype(np.int64) * len(records.steps) + steps
-        for reason in _REFUSALS if is_overdue.any() else ():
-            refused = records.callbacks.compress(records.callbacks["reason"] == REASONS.index(reason))
-            refused_at = refused["token"].astype(np.int64) * len(records.steps) + refused["step"]
-            causes[np.isin(places, refused_at)] = _CAUSES.index(reason)
-        return causes
+        unexplained = np.where(receives, _CAUSES.index("no_callback"), _CAUSES.index("deadline"))
+        by_reason = np.array([_CAUSES.index(reason if reason in _REFUSALS else "") for reason in REASONS])
+        return _at(by_reason, _at(records.callbacks["reason"], refused, _NONE), unexplained)
 
 
 def _grouped(cases: _Cases, records: Records, scenario: Scenario) -> Iterator[Setback]:
@@ -229,13 +240,14 @@ def _grouped(cases: _Cases, records: Records, scenario: Scenario) -> Iterator[Se
     episodes = _episodes_behind(calls, records, scenario)
     keys = np.stack(
         np.broadcast_arrays(
-            cases.kind, cases.step, cases.origin, cases.cause, cases.way, answers, refusals, episodes
+            cases.kind, cases.step, cases.origin, cases.cause, cases.detail, answers, refusals, episodes
         )
     )
+    details = [*(way.rule for way in records.ways), *records.details, ""]
     order = np.lexsort(keys)
     starts = np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1
     for group in np.split(order, starts):
-        kind, step, origin, cause, way, answer, refusal, episode = keys[:, group[0]].tolist()
+        kind, step, origin, cause, detail, answer, refusal, episode = keys[:, group[0]].tolist()
         is_timed = (moments[group] != NEVER).all()
         yield Setback(
             kind=_KINDS[kind],
@@ -246,7 +258,7 @@ def _grouped(cases: _Cases, records: Records, scenario: Scenario) -> Iterator[Se
             first_s=int(moments[group].min()) / SECOND if is_timed else None,
             last_s=int(moments[group].max()) / SECOND if is_timed else None,
             origin=records.steps[origin] if origin != step else "",
-            rule=records.ways[way].rule if way != _NONE else "",
+            detail=details[detail],
             refused_by=CAUSES[refusal] or "",
             episode=records.episodes[episode].kind if episode != _NONE else "",
             episode_s=records.episodes[episode].began / SECOND if episode != _NONE else None,

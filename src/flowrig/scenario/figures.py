@@ -78,7 +78,7 @@ FIGURES: Final = {
     "duplicates": Figure(
         "count",
         "lower",
-        "requests that a target applied once more",
+        "requests that repeated work already done",
         label="done twice",
         headline="always",
         is_loss=True,

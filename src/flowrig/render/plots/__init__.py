@@ -8,11 +8,19 @@ from matplotlib.axes import Axes
 from flowrig.render.plots.batches import draw_batches
 from flowrig.render.plots.comparison import plot_comparison
 from flowrig.render.plots.durations import draw_durations
-from flowrig.render.plots.over_time import By, draw_attempts, draw_backlog, draw_callbacks, draw_outcomes
+from flowrig.render.plots.over_time import (
+    By,
+    draw_attempts,
+    draw_backlog,
+    draw_callbacks,
+    draw_duplicates,
+    draw_outcomes,
+)
 from flowrig.render.plots.panels import draw_overview, plot_side_by_side
+from flowrig.render.plots.sources import draw_sources
 from flowrig.render.plots.style import new_axes
 from flowrig.render.plots.sweep import plot_sweep
-from flowrig.render.plots.tokens import TokenPlot
+from flowrig.render.plots.tokens import TokenPlot, lanes_that_fit
 from flowrig.render.plots.view import Length, TimeRange, View
 
 if TYPE_CHECKING:
@@ -66,6 +74,16 @@ class Plots:
         """
         return draw_attempts(View(self._result, **zoom), new_axes(ax))
 
+    def duplicates(self, ax: Axes | None = None, **zoom: Unpack[Zoom]) -> Axes:
+        """Plot the number of duplicates in each interval, by step.
+
+        Args:
+            ax: The axes to draw on. By default a new pyplot figure is made.
+            **zoom: `source`, a source's name; `between`, two offsets from the start, like
+                `("2h", "3h")`; and `every`, the length of an interval, like `"1m"`.
+        """
+        return draw_duplicates(View(self._result, **zoom), new_axes(ax))
+
     def backlog(self, ax: Axes | None = None, **zoom: Unpack[Zoom]) -> Axes:
         """Plot the most messages under way at endpoint steps in each interval.
 
@@ -103,6 +121,14 @@ class Plots:
         """
         return draw_batches(View(self._result), new_axes(ax))
 
+    def sources(self, ax: Axes | None = None) -> Axes:
+        """Plot the share of each outcome among each source's tokens, the worst source first.
+
+        Args:
+            ax: The axes to draw on. By default a new pyplot figure is made.
+        """
+        return draw_sources(View(self._result), new_axes(ax))
+
     def tokens(self, tokens: int | Iterable[int] | None = None, ax: Axes | None = None) -> Axes:
         """Plot the calls, waits, restarts and deadlines of some tokens, each from its own arrival.
 
@@ -112,7 +138,7 @@ class Plots:
             tokens: Up to 40 token numbers. By default a few notable ones are chosen.
             ax: The axes to draw on. By default a new pyplot figure is made.
         """
-        plot = TokenPlot(View(self._result), tokens, ax)
+        plot = TokenPlot(View(self._result), tokens, lanes_that_fit(ax))
         return plot.draw(new_axes(ax, 9, plot.height))
 
     def overview(self, ax: Axes | None = None, *, plots: Sequence[str] | None = None) -> Axes:

@@ -14,7 +14,7 @@ from flowrig.render.tables import percent
 _WHOLE_HEIGHT: Final = (0, 1)
 # A breaker is mostly open during an outage, so it gets a strip along the top and hides none of that.
 _STYLES: Final[dict[str, tuple[tuple[float, float], dict[str, Any]]]] = {
-    "slowdown": (_WHOLE_HEIGHT, {"facecolor": "#fbeec4"}),
+    "slowdown": (_WHOLE_HEIGHT, {"facecolor": "#f9e3a3"}),
     "outage": (_WHOLE_HEIGHT, {"facecolor": SHADE}),
     "partial outage": (_WHOLE_HEIGHT, {"facecolor": "none", "edgecolor": "#c8c8c8", "hatch": "/////"}),
     "breaker open": ((0.955, 0.045), {"facecolor": BREAKER}),
@@ -33,7 +33,7 @@ def shade_episodes(view: View, ax: Axes, low: float, high: float) -> list[Artist
     key: list[Artist] = []
     for kind, (band, style) in _STYLES.items():
         if (rows := in_view & (kinds == kind)).any():
-            spans = _merged(began[rows], ended[rows], (high - low) / 250)
+            spans = _merged(began[rows], ended[rows], (high - low) / 150)
             ax.broken_barh(
                 spans, band, transform=ax.get_xaxis_transform(), linewidth=0, zorder=0, label=kind, **style
             )

@@ -1,4 +1,4 @@
-"""Counts along the run's clock: outcomes, calls, callbacks and the backlog."""
+"""Counts along the run's clock: outcomes, calls, duplicates, callbacks and the backlog."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -43,6 +43,7 @@ _ANSWERS: Final = (
     ("unanswered", GREY, [0]),
     ("2xx", BLUE, range(200, 300)),
 )
+_STEP_COLOURS: Final = ("#332288", "#44aa99", PINK)
 _TAKEN: Final = ("accepted", "saved", "buffered")
 _REASONS: Final = {
     "accepted": ("accepted", BLUE),
@@ -114,13 +115,10 @@ def draw_attempts(view: View, ax: Axes) -> Axes:
             left -= set(found)
             label = ", ".join(str(Code(code)) for code in found) if found[0] and len(found) < 3 else name
             layers.append((label, colour, sent[np.isin(codes, found)]))
-    duplicates = sent[calls["duplicate"].to_numpy(bool)]
-    return _stack(
-        view, ax, layers, _calls_finding(calls, codes, len(duplicates)), "calls", duplicates=duplicates
-    )
+    return _stack(view, ax, layers, _calls_finding(calls, codes), "calls")
 
 
-def _calls_finding(calls: pd.DataFrame, codes: Ints, duplicates: int) -> str:
+def _calls_finding(calls: pd.DataFrame, codes: Ints) -> str:
     # No action table judges the calls of a client's own code, so there the status decides.
     is_judged = calls["action"].notna().to_numpy()
     has_failed = np.where(
@@ -136,7 +134,41 @@ def _calls_finding(calls: pd.DataFrame, codes: Ints, duplicates: int) -> str:
     else:
         finding = f"None of {total:,} calls failed" if total > 1 else "The one call did not fail"
     finding += f"; the breaker stopped {stopped:,} more" * bool(stopped)
+    duplicates = int(calls["duplicate"].sum())
     return finding + f"; {counted(duplicates, 'duplicate')}" * bool(duplicates)
+
+
+def duplicate_moments(view: View) -> Floats:
+    """Return when each duplicate was sent, in seconds."""
+    return view.column("attempts", "sent").compress(view.table("attempts")["duplicate"].to_numpy(bool))
+
+
+def draw_duplicates(view: View, ax: Axes) -> Axes:
+    """Draw the duplicates of each interval, stacked by step."""
+    calls, sent = view.table("attempts"), duplicate_moments(view)
+    if not len(sent):
+        return nothing(ax, view.title("Nothing was done twice"))
+    repeats = calls[calls["duplicate"].to_numpy(bool)]
+    steps = repeats["step"].fillna(repeats["target"])  # a client's call to a stand-in may have no step
+    names = list(steps.value_counts().index[: len(_STEP_COLOURS)])
+    layers = [
+        (f"at {short(name)}", colour, sent[(steps == name).to_numpy(bool)])
+        for name, colour in zip(names, _STEP_COLOURS, strict=False)
+    ]
+    layers.append(("elsewhere", GREY, sent[~steps.isin(names).to_numpy(bool)]))
+    verb = "may have repeated" if calls["applied"].isna().any() else "repeated"
+    finding = f"{counted(len(sent), 'request')} {verb} work that was already done"
+    # The same intervals as for all calls, so that the two plots can be read together.
+    return _stack(replace(view, events=view.events or len(calls)), ax, layers, finding, "duplicates")
+
+
+def usual_callback_moments(view: View) -> Floats:
+    """Return when the callbacks were sent, without a few stragglers that would squeeze the rest."""
+    sent = view.column("callbacks", "sent")
+    if not len(sent):
+        return sent
+    most = np.percentile(sent, 99, method="higher")
+    return sent[sent <= most] if 0 < most - sent[0] < (sent[-1] - sent[0]) / 2 else sent
 
 
 def draw_callbacks(view: View, ax: Axes) -> Axes:
@@ -159,11 +191,10 @@ def draw_callbacks(view: View, ax: Axes) -> Axes:
         finding += f"; {counted(overdue, 'token')} missed a deadline"
     names = sorted(masks, key=lambda name: name in _TAKEN)
     layers = [(*_REASONS[name], sent[masks[name]]) for name in names]
-    most = float(np.percentile(sent, 99, method="higher"))
-    if view.between or view.at_least or most - sent[0] >= (sent[-1] - sent[0]) / 2 or most == sent[0]:
+    shown = [*usual_callback_moments(view)[[0, -1]], *view.at_least]
+    if view.between or max(shown) >= sent[-1]:
         return _stack(view, ax, layers, finding, "callbacks", episodes=False)
-    # A few stragglers would squeeze all the rest into a corner.
-    view = replace(view, between=(timedelta(seconds=sent[0]), timedelta(seconds=most + 0.001)))
+    view = replace(view, between=(timedelta(seconds=min(shown)), timedelta(seconds=max(shown) + 0.001)))
     _stack(view, ax, layers, finding, "callbacks", episodes=False)
     ax.xaxis.label.set_text(
         f"{ax.get_xlabel()}; {np.count_nonzero(sent >= ax.get_xlim()[1]):,} more came later"
@@ -198,7 +229,6 @@ def _stack(
     what: str,
     *,
     episodes: bool = True,
-    duplicates: Floats | None = None,
 ) -> Axes:
     edges = view.edges(*(moments for _, _, moments in layers))
     below, key = np.zeros(len(edges)), []
@@ -210,11 +240,6 @@ def _stack(
             ax.fill_between(edges, below, below + counts, step="post", color=colour, linewidth=0, label=name)
             key.append(patch(colour, name))
         below = below + counts
-    if duplicates is not None and (counts := np.histogram(duplicates, edges)[0]).any():
-        middles = (edges[:-1] + edges[1:]) / 2
-        key += ax.plot(
-            middles[counts > 0], counts[counts > 0], "o", ms=3, mfc="white", mec=INK, label="duplicates"
-        )
     count_up_to(ax, below.max())
     key += shade_episodes(view, ax, edges[0], edges[-1]) if episodes else []
     label = run_time_axis(ax, view.result.scenario, edges[0], edges[-1])

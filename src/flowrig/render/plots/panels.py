@@ -19,10 +19,15 @@ from flowrig.render.plots.over_time import (
     draw_attempts,
     draw_backlog,
     draw_callbacks,
+    draw_duplicates,
     draw_outcomes,
+    duplicate_moments,
     outcome_moments,
+    usual_callback_moments,
 )
+from flowrig.render.plots.sources import draw_sources
 from flowrig.render.plots.style import plain, short, size_of, title_height
+from flowrig.render.plots.svg import AnyScriptFigure
 from flowrig.render.plots.view import View
 
 if TYPE_CHECKING:
@@ -32,16 +37,18 @@ PANELS: Final[dict[str, Callable[[View, Axes], Axes]]] = {
     "outcomes": draw_outcomes,
     "durations": draw_durations,
     "attempts": draw_attempts,
+    "duplicates": draw_duplicates,
     "backlog": draw_backlog,
     "callbacks": draw_callbacks,
     "batches": draw_batches,
+    "sources": draw_sources,
 }
 FULL_WIDTH: Final = 11.0
 ROW_HEIGHT: Final = 2.9
 
 _BY_SOURCE: Final = ("outcomes", "durations")
 _MOST_SOURCES_APART: Final = 3
-_LINED_UP: Final = ("outcomes", "attempts", "backlog")
+_LINED_UP: Final = ("outcomes", "attempts", "duplicates", "backlog")
 # Points around each panel for its labels: fixed, because a layout engine would double the time to draw.
 _LEFT, _RIGHT, _BELOW, _ABOVE, _HEADING = 56, 26, 44, 58, 16
 
@@ -57,14 +64,20 @@ def panels_for(*results: "Result") -> list[str]:
     """Return the names of the plots that have something to show for any of these runs."""
     if not any(result.summary["tokens"] for result in results):
         return ["attempts" if any(result.summary["calls"] for result in results) else "outcomes"]
-    needs = {"attempts": "attempts", "backlog": "attempts", "callbacks": "callbacks", "batches": "batches"}
-    names = [
-        name for name in PANELS if any(len(getattr(each, needs.get(name, "tokens"))) for each in results)
-    ]
-    is_untimed = all(
-        result.summary["duration_max"] == 0 for result in results
-    )  # like a log without durations
-    return [name for name in names if not (is_untimed and name in ("durations", "backlog"))]
+    return [name for name in PANELS if any(_has_something_to_show(name, result) for result in results)]
+
+
+def _has_something_to_show(plot: str, result: "Result") -> bool:
+    summary = result.summary
+    is_timed = summary["duration_max"] != 0  # a log without durations is not
+    if plot == "sources":
+        return len(result.scenario.source_names) > 1
+    if plot == "duplicates":
+        return summary["duplicates"] > 0
+    if plot in ("callbacks", "batches"):
+        return not getattr(result, plot).empty
+    needs_calls, needs_times = plot in ("attempts", "backlog"), plot in ("durations", "backlog")
+    return (is_timed or not needs_times) and not (needs_calls and result.attempts.empty)
 
 
 def whole_figure(ax: Axes | None, rows: int) -> Axes:
@@ -73,7 +86,9 @@ def whole_figure(ax: Axes | None, rows: int) -> Axes:
         return ax
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(FULL_WIDTH, ROW_HEIGHT * rows)).add_axes((0, 0, 1, 1))
+    return plt.figure(figsize=(FULL_WIDTH, ROW_HEIGHT * rows), FigureClass=AnyScriptFigure).add_axes(
+        (0, 0, 1, 1)
+    )
 
 
 def overview_panels(result: "Result", plots: Sequence[str] | None) -> list[Panel]:
@@ -88,7 +103,7 @@ def overview_panels(result: "Result", plots: Sequence[str] | None) -> list[Panel
     if not 1 < len(sources) <= _MOST_SOURCES_APART:
         return list(map(Panel, names))
     apart = [Panel(name, source) for source in sources for name in names if name in _BY_SOURCE]
-    return [*apart, *(Panel(name) for name in names if name not in _BY_SOURCE)]
+    return [*apart, *(Panel(name) for name in names if name not in (*_BY_SOURCE, "sources"))]
 
 
 def draw_panels(result: "Result", panels: Sequence[Panel], axes: Sequence[Axes]) -> None:
@@ -119,8 +134,8 @@ def plot_side_by_side(
 
     Args:
         results: The runs, by the heading of their column.
-        plots: The names of the plots: `outcomes`, `attempts`, `backlog`, `callbacks`, `durations` or
-            `batches`.
+        plots: The names of the plots: `outcomes`, `durations`, `attempts`, `duplicates`, `backlog`,
+            `callbacks`, `batches` or `sources`.
         ax: The axes to draw on. By default a new pyplot figure is made.
         source: The name of the only source whose tokens count.
 
@@ -150,6 +165,10 @@ def draw_row(name: str, views: list[View], panels: list[Axes]) -> None:
         for view, panel in zip(views, panels, strict=True):
             draw_batches(view, panel, views)
         return
+    if name == "sources":
+        for view, panel in zip(views, panels, strict=True):
+            draw_sources(view, panel)
+        return
     moments = [_moments(view, name) for view in views]
     for view, panel in zip(views, panels, strict=True):
         PANELS[name](replace(view, at_least=_extent(moments), events=max(map(len, moments))), panel)
@@ -173,7 +192,9 @@ def _moments(view: View, name: str) -> Floats:
         return duration_extent(view)
     if name == "backlog":
         return np.concatenate([view.column("deliveries", "began"), view.column("deliveries", "ended")])
-    return view.column(name, "sent")
+    if name == "duplicates":
+        return duplicate_moments(view)
+    return usual_callback_moments(view) if name == "callbacks" else view.column("attempts", "sent")
 
 
 def _extent(parts: list[Floats]) -> tuple[float, ...]:

@@ -1,37 +1,28 @@
-"""Plots as SVG images for HTML. Their text stays text, so the browser's fonts draw it in any script.
+"""Plots as SVG images for HTML, alone or as panels that wrap on a narrow page.
 
 The figures are made without pyplot, so none can be left open.
 """
 
-import io
-import re
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple
 
-import matplotlib as mpl
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from flowrig.core.text import fit_for_xml
 from flowrig.render import markup
 from flowrig.render.plots.panels import draw_panels, draw_row, overview_panels
 from flowrig.render.plots.style import plain, short, title_height
+from flowrig.render.plots.svg import PIXELS_AN_INCH, svg_of
 from flowrig.render.plots.view import View
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
 
-PIXELS_AN_INCH: Final = 100
-
 _POINTS_AN_INCH: Final = 72
-_SVG: Final = "image/svg+xml"
 # Inches. A panel is narrow enough to be read on a phone, and two fit a notebook side by side.
 _PANEL_WIDTH, _PANEL_HEIGHT, _HEADING = 4.9, 2.55, 0.25
 _LEFT, _RIGHT, _BELOW, _ABOVE = 0.72, 0.3, 0.58, 0.66
-_NO_METADATA: Final = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
 class Picture(NamedTuple):
@@ -43,7 +34,7 @@ class Picture(NamedTuple):
     inches: float
 
     def __html__(self) -> Markup:
-        return markup.image(self.svg, _SVG, self.findings, self.inches * PIXELS_AN_INCH)
+        return markup.image(self.svg, self.findings, self.inches * PIXELS_AN_INCH)
 
 
 class Gallery(NamedTuple):
@@ -79,7 +70,7 @@ def picture(draw: Callable[[Axes], object], width: float, height: float) -> Pict
 
 def responsive_picture(draw: Callable[[Axes], object], width: float, height: float) -> Markup:
     """Render a wide plot twice, so that a phone can show a narrow one instead of shrinking its text."""
-    narrow = markup.data_url(picture(draw, _PANEL_WIDTH, height + 0.6).svg, _SVG)
+    narrow = markup.data_url(picture(draw, _PANEL_WIDTH, height + 0.6).svg, markup.SVG)
     layout = Markup('<picture><source media="(max-width: 600px)" srcset="{}">{}</picture>')
     return layout.format(narrow, picture(draw, width, height))
 
@@ -130,31 +121,8 @@ def _rendered_panel(ax: Axes, heading: str = "") -> Picture:
 
 
 def _rendered(ax: Axes) -> Picture:
-    figure, svg = ax.figure, io.StringIO()
+    figure = ax.figure
     assert isinstance(figure, Figure)
-    with _text_left_to_the_browser():
-        figure.savefig(svg, format="svg", facecolor="white", metadata=_NO_METADATA)
     texts = [*(text.get_text() for text in figure.texts), ax.get_title()]
     findings = " ".join(": ".join(texts).replace(r"\$", "$").split())
-    return Picture(_compact(fit_for_xml(svg.getvalue())).encode(), findings, figure.get_figwidth())
-
-
-def _compact(svg: str) -> str:
-    """Cut paths' coordinates to a hundredth of a point and drop indentation, to keep notebooks small."""
-    paths = re.sub(
-        r'<path (?:id="\w+" )?d="[^"]*', lambda found: re.sub(r"(?<=\.\d\d)\d+| ?\n", "", found[0]), svg
-    )
-    return re.sub(r">\n *<", "><", paths)
-
-
-@contextmanager
-def _text_left_to_the_browser() -> Iterator[None]:
-    settings: dict[Any, Any] = {
-        "svg.fonttype": "none",
-        "svg.hashsalt": "flowrig",  # so that the same plot gives the same bytes
-        "font.sans-serif": ["DejaVu Sans"],
-        "savefig.bbox": None,
-    }
-    with mpl.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        yield
+    return Picture(svg_of(figure), findings, figure.get_figwidth())

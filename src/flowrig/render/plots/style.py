@@ -1,6 +1,5 @@
 """What every plot shares: colours, the frame, a title and a legend. Global style is left alone."""
 
-import textwrap
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Final
@@ -9,16 +8,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import FixedLocator, MaxNLocator, StrMethodFormatter
 from rich.cells import cell_len
 
-from flowrig.core.text import shortened
 from flowrig.render.markup import GREY, INK
+from flowrig.render.plots.svg import AnyScriptFigure
 from flowrig.render.tables import percent
+from flowrig.render.widths import fitted, wrapped_lines
 from flowrig.scenario.figures import Figure
 
 BREAKER: Final = "#117733"
-SHADE: Final = "#e4e4e4"
+SHADE: Final = "#dddddd"
 SLATE: Final = "#5b6b7b"
 WIDTH: Final = 8.0
 HEIGHT: Final = 3.4
@@ -34,7 +34,9 @@ def new_axes(ax: Axes | None, width: float = WIDTH, height: float = HEIGHT) -> A
         return ax
     import matplotlib.pyplot as plt
 
-    return plt.figure(figsize=(width, height), layout="constrained").add_subplot()
+    return plt.figure(
+        figsize=(width, height), layout="constrained", FigureClass=AnyScriptFigure
+    ).add_subplot()
 
 
 def size_of(ax: Axes) -> tuple[float, float]:
@@ -48,8 +50,8 @@ def plain(text: object) -> str:
 
 
 def short(name: object, longest: int = _LONGEST_NAME) -> str:
-    """Return a name on one line, cut to at most `longest` characters."""
-    return shortened(" ".join(str(name).split()), longest)
+    """Return a name on one line, cut to the width of `longest` Latin letters."""
+    return fitted(" ".join(str(name).split()), longest)
 
 
 def mean_text(figure: Figure, value: float) -> str:
@@ -73,7 +75,7 @@ def mark(marker: str, colour: str, label: str) -> Artist:
 
 def count_up_to(ax: Axes, most: float) -> None:
     """Give the vertical axis whole-number ticks from zero to `most`."""
-    ax.set_ylim(0, max(most, 1) * 1.06)
+    ax.set_ylim(0, max(most, 1) * 1.12)
     ax.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
 
@@ -85,19 +87,34 @@ def finish(ax: Axes, title: str, key: Sequence[Artist] = (), *, x: str = "", y: 
     ax.tick_params(labelsize=_TEXT_SIZE, color=GREY, labelcolor=INK, length=3)
     ax.set_xlabel(plain(x), fontsize=_TEXT_SIZE, color=INK)
     ax.set_ylabel(plain(y), fontsize=_TEXT_SIZE, color=INK)
-    width = size_of(ax)[0]
+    width = _width_after_layout(ax)
     rows = _add_key(ax, key, width) if key else 0
-    room = max(20, int((width + 20) / (0.53 * _TITLE_SIZE) * len(title) / max(cell_len(title), 1)))
-    clauses = [title] if len(title) <= room else title.replace("; ", ";\n", 1).splitlines()
-    lines = min(
-        [line for clause in clauses for line in textwrap.wrap(clause, room)],
-        textwrap.wrap(title, room),
-        key=len,
-    )
+    lines = _title_lines(title, max(20, int((width + 20) / (0.53 * _TITLE_SIZE))))
     ax.set_title(
         plain("\n".join(lines)), x=0, y=1, ha="left", pad=8 + 12.5 * rows, fontsize=_TITLE_SIZE, color=INK
     )
     return ax
+
+
+def _width_after_layout(ax: Axes) -> float:
+    """Return the points that the axes will be wide, once long labels on their left have been given room."""
+    width = size_of(ax)[0]
+    if not isinstance(ax.yaxis.get_major_locator(), FixedLocator):
+        return width
+    longest = max((cell_len(label.get_text()) for label in ax.get_yticklabels()), default=0)
+    return min(width, ax.figure.bbox.width * 72 / ax.figure.dpi - 0.65 * _TEXT_SIZE * longest - 50)
+
+
+def _title_lines(title: str, room: int) -> list[str]:
+    """Break a title after its first clause if that takes no more lines, and otherwise into even lines."""
+    lines = wrapped_lines(title, room)
+    by_clause = [
+        line for part in title.replace("; ", ";\n", 1).splitlines() for line in wrapped_lines(part, room)
+    ]
+    if "; " in title and len(by_clause) == len(lines):
+        return by_clause
+    evenly = wrapped_lines(title, min(cell_len(title) // len(lines) + 8, room))
+    return evenly if len(evenly) == len(lines) else lines
 
 
 def title_height(ax: Axes) -> float:

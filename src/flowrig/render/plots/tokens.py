@@ -31,8 +31,8 @@ from flowrig.render.token_rows import Lane, TokenRows, has_succeeded, is_own_cod
 from flowrig.scenario.model import Scenario
 
 _MOST_TOKENS: Final = 40
-_MOST_LANES: Final = 48
-"""How many lanes of branches and items the tokens of one plot share between them."""
+_MOST_LANES: Final = 54
+"""How many lanes the tokens of one plot, with their branches and items, share between them."""
 _POINTS_A_LANE: Final = 16
 
 # Each of these is drawn over those that follow it, and over the `activity` of the step.
@@ -114,13 +114,16 @@ class _Timeline:
     def __init__(self, rows: TokenRows, scenario: Scenario, most_lanes: int) -> None:
         self.token, self._rows, self._scenario = rows.token, rows, scenario
         order = {lane: at for at, lane in enumerate(dict.fromkeys([(), *rows.lanes.values()]))}
-        # Where there is no room for all, the lanes with a failed call are kept.
+        # Without room for all, the lanes with a failed call are kept first, and then the branches.
         failing = {
             rows.lanes[visit.Index]
             for visit in rows.visits
             if not all(map(has_succeeded, rows.attempts[visit.Index]))
         }
-        kept = sorted(order, key=lambda lane: bool(lane) and lane not in failing)[: 1 + most_lanes]
+        ranked = sorted(
+            order, key=lambda lane: (bool(lane), lane not in failing, any(map(str.isdecimal, lane)))
+        )
+        kept = ranked[: 1 + most_lanes]
         kept.sort(key=lambda lane: [order[lane[:depth]] for depth in range(len(lane) + 1)])
         self.tracks = {lane: _Track(rows.token.arrived) for lane in kept}
         self.lanes_left_out = len(order) - len(kept)
@@ -175,23 +178,24 @@ def _add_call(call: Any, resumed: Any, track: _Track) -> None:
         track.span("retry delay", call.finished, resumed)
 
 
+def lanes_that_fit(ax: Axes | None) -> int:
+    """Return how many lanes there is room for on these axes, or on new ones."""
+    return _MOST_LANES if ax is None else min(_MOST_LANES, int(size_of(ax)[1] / _POINTS_A_LANE))
+
+
 class TokenPlot:
     """The timelines of the tokens that a user gave, or of notable ones if none were given."""
 
-    def __init__(self, view: View, tokens: int | Iterable[int] | None, ax: Axes | None = None) -> None:
-        """If the axes are given already, only as many lanes are kept as they have room for."""
+    def __init__(self, view: View, tokens: int | Iterable[int] | None, most_lanes: int = _MOST_LANES) -> None:
         tokens = notable_tokens(view) if tokens is None else tokens
         chosen = list(dict.fromkeys(tokens if isinstance(tokens, Iterable) else [tokens]))
         if len(chosen) > _MOST_TOKENS:
             raise ResultError(f"{len(chosen):,} tokens are too many to read; choose up to {_MOST_TOKENS}")
         self._scenario = scenario = view.result.scenario
-        lanes = (
-            _MOST_LANES
-            if ax is None
-            else min(_MOST_LANES, int(size_of(ax)[1] / _POINTS_A_LANE) - len(chosen))
-        )
         self._timelines = [
-            _Timeline(TokenRows(view.result, token), scenario, max(lanes, 0) // len(chosen))
+            _Timeline(
+                TokenRows(view.result, token), scenario, max(most_lanes - len(chosen), 0) // len(chosen)
+            )
             for token in chosen
         ]
 
