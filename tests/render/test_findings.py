@@ -70,6 +70,20 @@ def test_a_slowdown_is_named():
     ]
 
 
+@pytest.mark.parametrize(
+    ("outages", "sentences"),
+    [
+        ([("5h", "20m")], ["No call met the outage of erp at 5h, so it tested nothing."]),
+        ([("10m10s", "20s"), ("2h", "1m"), ("20m", "1s")], ["No call met 2 of the 3 outages of erp."]),
+        ([("10m1s", "1s")], []),  # the call of minute 10 is still under way
+    ],
+)
+def test_an_outage_that_no_call_met_is_no_good_news(outages, sentences, tmp_path):
+    erp = {"latency": "2s", "outages": [{"from": begins, "for": lasts} for begins, lasts in outages]}
+    flowrig.run(OUTAGE | {"targets": {"erp": erp}}).save(tmp_path)
+    assert [each for each in findings(flowrig.read_result(tmp_path)) if "No call" in each] == sentences
+
+
 def test_a_rate_limit_is_named():
     erp = {"rate_limit": {"limit": 3, "per": "1h"}}
     assert told(OUTAGE | {"targets": {"erp": erp}})[1] == (

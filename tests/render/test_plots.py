@@ -280,7 +280,10 @@ def test_the_overview_shows_a_few_sources_apart():
 
 
 def test_many_sources_get_a_bar_each_with_the_worst_first():
-    sources = [{"name": name, "at": ["1m", late]} for name, late in zip("abcd", ["2m", "3m", "15m", "4m"], strict=True)]
+    sources = [
+        {"name": name, "at": ["1m", late]}
+        for name, late in zip("abcd", ["2m", "3m", "15m", "4m"], strict=True)
+    ]
     ax = panels(flowrig.run(OUTAGE | {"arrivals": sources}).plot.overview(new_axes(11, 8.7, None)))[-1]
     assert title(ax) == "c fared worst: 50% completed"
     assert [text.get_text() for text in ax.texts] == ["c (2)", "a (2)", "b (2)", "d (2)"]
@@ -303,14 +306,19 @@ def test_duplicates_are_shown_when_they_happened():
 
 def test_500_504_and_timeout_differ_in_lightness_and_not_only_in_hue():
     erp = {"script": [500, 504, "timeout", 200]}
-    send = OUTAGE["steps"]["send"] | {"actions": {200: "success", "500, 504, timeout": {"action": "retry", "retries": 3}}}
+    send = OUTAGE["steps"]["send"] | {
+        "actions": {200: "success", "500, 504, timeout": {"action": "retry", "retries": 3}}
+    }
     ax = draw(OUTAGE | {"steps": {"send": send}, "targets": {"erp": erp}}, "attempts")
     greys = {each.get_label(): each.get_facecolor()[0][:3] @ [0.3, 0.59, 0.11] for each in ax.collections}
     assert min(abs(greys[a] - greys[b]) for a, b in combinations(["500", "504", "timeout"], 2)) > 0.2
 
 
 def test_a_straggling_callback_does_not_squeeze_two_runs_side_by_side():
-    waits = {"soon": WAIT | {"next": "end"}, "late": WAIT | {"callbacks": [{"from": "arrived", "after": "9d"}]}}
+    waits = {
+        "soon": WAIT | {"next": "end"},
+        "late": WAIT | {"callbacks": [{"from": "arrived", "after": "9d"}]},
+    }
     arrivals = [{"every": "1m", "count": 300, "step": "soon"}, {"at": ["0s"], "step": "late"}]
     result = flowrig.run({"arrivals": arrivals, "steps": waits})
     for ax in panels(plot_side_by_side({"a": result, "b": result}, ["callbacks"], new_axes(11, 3, None))):

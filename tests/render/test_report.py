@@ -79,7 +79,7 @@ def test_two_saved_results(report):
 def test_a_comparison_shows_no_key(report):
     change = "steps.export.headers={Authorization: hunter2}"
     html = report(STORM, "--compare", "--set", change, "--runs", 1)
-    assert "steps.export.headers.Authorization none REDACTED" in words(html)
+    assert "steps.export.headers.Authorization not set REDACTED" in words(html)
     assert "hunter2" not in html
 
 

@@ -69,7 +69,9 @@ def spans(ax, label):
 
 
 def diagram(scenario):
-    return ElementTree.fromstring(base64.b64decode(re.search(r'src="[^,]*,([^"]+)', scenario._repr_html_())[1]))
+    return ElementTree.fromstring(
+        base64.b64decode(re.search(r'src="[^,]*,([^"]+)', scenario._repr_html_())[1])
+    )
 
 
 def test_a_race_a_loop_and_a_compensation(simulate):

@@ -13,7 +13,7 @@ _LOG_COMMAND: Final = re.compile(r"^[^\S\n]*:(?=: *[a-z])|#(?=#(?:vso|teamcity)?
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
     """Return a count with its noun, such as `1 call` or `1,200 calls`."""
-    return f"{count:,.0f} {noun if count == 1 else plural or f'{noun}s'}"
+    return f"{count:,.0f} {noun if round(count) == 1 else plural or f'{noun}s'}"
 
 
 def shortened(text: str, longest: int) -> str:

@@ -26,7 +26,7 @@ def changed_settings(before: Scenario, after: Scenario) -> list[ChangedSetting]:
     """Return each setting in which two scenarios differ, apart from their names and process files."""
 
     def shown(path: str, value: Any) -> str:
-        text = "none" if value is None else braced(mask_setting(path, value, before, after))
+        text = "not set" if value is None else braced(mask_setting(path, value, before, after))
         return printable(shortened(text, _LONGEST_VALUE))
 
     old, new = (

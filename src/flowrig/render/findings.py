@@ -35,6 +35,7 @@ def findings(result: "Result", noun: str = "token") -> list[str]:
         sentences = [
             completion(result, noun),
             *_losses(result),
+            *result.untested,
             *_delays(result),
             *_done_twice(result, noun),
             *_time_taken(result),

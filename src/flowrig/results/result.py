@@ -12,6 +12,7 @@ from flowrig.engine.records import Records
 from flowrig.render.result_text import PlainText, describe
 from flowrig.results.causes import Setback
 from flowrig.results.contents import RESPONSES, Contents, RunContents
+from flowrig.results.coverage import untested_trouble
 from flowrig.results.responses import KeptResponse
 from flowrig.results.summary import Summary
 from flowrig.results.verdicts import Verdict, judge, why_inconclusive
@@ -47,6 +48,8 @@ class Result:
         """Why a live run was cut short, if it was."""
         self.inconclusive: str | None = None
         """Why a run that `until` stopped tested too little for its expectations to pass, if it did."""
+        self.untested: tuple[str, ...] = ()
+        """A sentence about the outages and slowdowns of each target that no call met."""
         self.clients: dict[str, str] = {}
         """The name of the user's own function at each step that had one."""
         self.bugs: tuple[str, ...] = ()
@@ -65,6 +68,7 @@ class Result:
         result = cls(scenario, RunContents(records, scenario, responses))
         result.notes = (*_notes_on(result, records), *records.notes, *notes)
         result.inconclusive = why_inconclusive(scenario, records, result.summary)
+        result.untested = untested_trouble(records, scenario)
         return result
 
     @property

@@ -152,5 +152,6 @@ def parse_amount(figure: str, text: str) -> float:
     if kind == "share":
         return float(Share.parse(text))
     if not re.fullmatch(r"[0-9]{1,3}(?:_?[0-9]{1,3}){0,4}(?:\.[0-9]{1,20})?", text):
-        raise ValueError(f"{figure} is a plain number, not {quote(text)}; write one like 0 or 1.5")
+        share = ", or limit a share with completed_rate >= 99%" if text.endswith("%") else ""
+        raise ValueError(f"{figure} is a plain number, not {quote(text)}; write one like 0 or 1.5{share}")
     return float(text)

@@ -28,7 +28,7 @@ class AnyScriptFigure(Figure):
     @override
     def draw(self, renderer: RendererBase) -> None:
         # A notebook draws each figure once without showing it, and would warn of every missing letter.
-        is_unseen = not self.canvas.is_saving() and "inline" in mpl.get_backend()  # type: ignore[no-untyped-call]
+        is_unseen = not self.canvas.is_saving() and "inline" in mpl.get_backend()
         with _missing_letters_ignored() if is_unseen else nullcontext():
             super().draw(renderer)
 
