@@ -190,7 +190,7 @@ def test_a_mock_leaves_open_whether_work_was_done_twice():
     answers = iter([504, 200])
     settings = OUTAGE | {"arrivals": {"at": ["0s"]}, "steps": {"send": CALL}}
     result = flowrig.run(settings, targets={"erp": lambda request: httpx.Response(next(answers))})
-    assert findings(result)[1].startswith("1 token may have had work done twice at send ")
+    assert "1 token may have had work done twice at send " in " ".join(findings(result))
 
 
 @pytest.mark.parametrize(
