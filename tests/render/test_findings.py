@@ -99,14 +99,14 @@ WAIT = {"type": "receive", "deadline": "1m"}
 @pytest.mark.parametrize(
     ("first", "why"),
     [
-        (CALL | {"on_error": "undo"}, "(5s into the run) because it got an unexpected 409 at a"),
+        (CALL | {"on_error": "undo"}, "(5s into the run) because it got 409 at a"),
         (
             CALL | {"actions": {409: {"action": "success", "to": "undo"}}},
             'because it took the route "on 409" at a',
         ),
         (
             {"type": "for_each", "count": 2, "steps": {"line": CALL}, "on_error": "undo"},
-            "(5s into the run) because it got an unexpected 409 at line",
+            "(5s into the run) because it got 409 at line",
         ),
         (WAIT | {"on_deadline": "undo"}, "because it got no callback at a"),
         (

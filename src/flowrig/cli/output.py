@@ -42,6 +42,8 @@ class Output:
     har: Path | None = None
     as_json: bool = False
     explain: Sequence[int] = ()
+    journal: Path | None = None
+    """The journal of a live run, which is removed once the result is saved."""
 
     def __post_init__(self) -> None:
         if self.csv and self.out is None:
@@ -67,6 +69,8 @@ class Output:
         """Save the result and then print it, so that no trouble with the printing can lose it."""
         with uninterrupted():
             saved, problems = self._save(result)
+            if self.journal and not problems:
+                self.journal.unlink(missing_ok=True)
         self._show(result)
         for place in saved:
             echo(f"\nSaved to {place}", err=self.as_json)
@@ -101,7 +105,11 @@ class Output:
             ranges = cast("Replay", result).ranges.items()
             figures["ranges"] = {name: None if isnan(low) else [low, high] for name, (low, high) in ranges}
         echo(json.dumps(figures, indent=2))
-        for line in [*result.notes, *(verdict for verdict in result.verdicts if not verdict)]:
+        for line in [
+            *result.warnings,
+            *result.notes,
+            *(verdict for verdict in result.verdicts if not verdict),
+        ]:
             echo(line, err=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import isnan
 from typing import TYPE_CHECKING, Final
 
 from flowrig.core.text import counted, printable
@@ -35,7 +36,7 @@ def findings(result: "Result", noun: str = "token") -> list[str]:
         sentences = [
             completion(result, noun),
             *_losses(result),
-            *result.untested,
+            *result.warnings,
             *_delays(result),
             *_done_twice(result, noun),
             *_time_taken(result),
@@ -117,6 +118,8 @@ def _time_taken(result: "Result") -> Iterator[str]:
 
 def _done_twice(result: "Result", noun: str) -> Iterator[str]:
     duplicates, setbacks = result.summary["duplicates"], _of_kind(result, DUPLICATED)
+    if isnan(duplicates):  # a saved result may lack the figure
+        return
     if not duplicates:
         yield from ["Nothing was done twice."] if can_occur("duplicates", result) else []
     elif not setbacks:  # the calls that a client made to a stand-in are no token's

@@ -77,10 +77,11 @@ def _without_repeats(parts: Sequence[tuple[int, str]]) -> list[str]:
 def _cause(setback: Setback, scenario: Scenario) -> str:
     if setback.detail.startswith("left at "):
         return f"left {setback.origin or setback.step} by way of {setback.detail.removeprefix('left at ')}"
-    # A recording does not show the client's action table, so it cannot tell why the client gave up.
-    cause = (
-        "error_row" if setback.cause in ("no_row", "ran_out") and is_recording(scenario) else setback.cause
-    )
+    cause = setback.cause
+    # A recording does not show the client's action table, and an error that took a route was expected.
+    is_routed = bool(setback.origin) or setback.kind in ("expired", "cancelled")
+    if (cause in ("no_row", "ran_out") and is_recording(scenario)) or (cause == "no_row" and is_routed):
+        cause = "error_row"
     answer = setback.answer + _REFUSALS.get(setback.refused_by, "")
     an_answer = f"a {answer}" if answer[:1].isalpha() else answer
     return _CAUSES[cause].format(

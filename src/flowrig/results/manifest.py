@@ -28,7 +28,7 @@ class RunFacts(BaseModel):
     lag_s: float | None = None
     stopped: str | None = None
     inconclusive: str | None = None
-    untested: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     clients: dict[str, str] = {}
     bugs: tuple[str, ...] = ()
 

@@ -48,8 +48,8 @@ class Result:
         """Why a live run was cut short, if it was."""
         self.inconclusive: str | None = None
         """Why a run that `until` stopped tested too little for its expectations to pass, if it did."""
-        self.untested: tuple[str, ...] = ()
-        """A sentence about the outages and slowdowns of each target that no call met."""
+        self.warnings: tuple[str, ...] = ()
+        """Trouble that no figure shows, such as an outage that no call met. The summary opens with these."""
         self.clients: dict[str, str] = {}
         """The name of the user's own function at each step that had one."""
         self.bugs: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Result:
         result = cls(scenario, RunContents(records, scenario, responses))
         result.notes = (*_notes_on(result, records), *records.notes, *notes)
         result.inconclusive = why_inconclusive(scenario, records, result.summary)
-        result.untested = untested_trouble(records, scenario)
+        result.warnings = untested_trouble(records, scenario)
         return result
 
     @property
