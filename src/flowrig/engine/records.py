@@ -116,8 +116,6 @@ class Recorder:
     """Writes each row once, when what it describes is over, and puts the rows in order at the end."""
 
     def __init__(self) -> None:
-        self.tokens = 0
-        """How many tokens have arrived, which is also the number of the latest."""
         self.visit_numbers, self.call_numbers = iter(range(_MOST_ROWS)), iter(range(_MOST_ROWS))
         self.ways: list[Transition] = []
         self.episodes: list[Episode] = []

@@ -8,6 +8,7 @@ import simpy
 from flowrig.engine.clock import OPERATOR, Clock
 from flowrig.engine.deliveries import Delivery, RestartedToken
 from flowrig.engine.records import ERRORED, STUCK
+from flowrig.engine.routes import Ending
 from flowrig.engine.tokens import NEVER, Token
 from flowrig.engine.world import World
 from flowrig.rules.oracle_health import Batch, RestartRefusal, refusal_of
@@ -46,7 +47,7 @@ class ErroredTasks:
         if token.restarts >= self.most_restarts and execution.scope is None:  # a block may yet be left
             execution.work = None
             self._world.recorder.visit(execution, execution.step.index, NEVER, STUCK)
-            self._world.end_token(token, ERRORED, execution.step.index)
+            Ending(self._world, ERRORED, execution.step.index).enter(execution)
             return
         if self._failed.setdefault(token.number, delivery) is not delivery:
             self._also_failed.setdefault(token.number, []).append(delivery)

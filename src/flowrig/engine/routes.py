@@ -108,7 +108,7 @@ class Router:
         return way, self._out_of_blocks(step, depth - self._depth(to), to, self._steps[to])
 
     def _ending(self, step: str, rule: str, to: str, outcome: int) -> Exit:
-        ending = _Ending(self._world, outcome, self._indexes[step])
+        ending = Ending(self._world, outcome, self._indexes[step])
         return self._world.recorder.way(rule, to), self._out_of_blocks(step, self._depth(step), to, ending)
 
     def _out_of_blocks(self, step: str, levels: int, to: str, place: Place) -> Place:
@@ -130,14 +130,19 @@ class Router:
         return len(self._flow.positions[step].blocks)
 
 
-class _Ending:
+class Ending:
     """Ends a token, whose root execution has come here."""
 
     def __init__(self, world: World, outcome: int, step: int) -> None:
         self._world, self._outcome, self._step = world, outcome, step
 
     def enter(self, execution: Execution) -> None:
-        self._world.end_token(execution.token, self._outcome, self._step)
+        """Write the token's row, and let go of it."""
+        world, token = self._world, execution.token
+        world.recorder.token(token, world.clock.now, self._outcome, self._step)
+        world.roots[token.number] = None
+        if world.last_data is not None:
+            world.last_data[token.number] = token.data
 
 
 class _BranchEnd:

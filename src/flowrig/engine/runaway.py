@@ -73,7 +73,7 @@ class RunawayGuard:
         new = [log["token"][counted:] for log, counted in zip(logs, self._counted, strict=True)]
         if sum(map(len, new)) < max(MOST_MOVES_OF_A_TOKEN // 4, len(self._moves_by_token)):
             return
-        tokens = self._world.recorder.tokens + 1
+        tokens = self._world.arrived + 1
         counts = np.bincount(np.concatenate(new).clip(max=tokens), minlength=tokens + 1)
         counts[: len(self._moves_by_token)] += self._moves_by_token
         self._counted, self._moves_by_token = [len(log) for log in logs], counts[:tokens]
@@ -87,7 +87,7 @@ class RunawayGuard:
     def _check_loop(self, visits: RecordArray) -> None:
         """Stop a run in which no token has ended during these visits, the ones since the last check."""
         world, steps = self._world, self._world.scenario.steps
-        ended_before, self._ended = self._ended, world.recorder.tokens - len(world.running)
+        ended_before, self._ended = self._ended, len(world.recorder.ended_tokens())
         if self._ended > ended_before:
             return
         tokens = world.widest * len(np.unique(visits["token"]))

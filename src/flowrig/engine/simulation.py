@@ -47,7 +47,6 @@ class EntryPoint:
     keys: Iterator[int]
     """The key of each of its tokens in turn."""
     data: Callable[[int], Data]
-    callers: list[Callable[[Execution], None]]
     enter: Callable[[Execution], None]
 
 
@@ -122,13 +121,10 @@ class Simulation:
 
     def admit(self, entry: EntryPoint) -> Token:
         """Let a token arrive now."""
-        world, key, data_for, enter = self.world, next(entry.keys), entry.data, entry.enter
-        world.recorder.tokens = number = world.recorder.tokens + 1
-        token = Token(number, entry.source, self.clock.now, data_for(key))
-        world.running[number] = execution = Execution(token, key)
-        if entry.callers:
-            for set_off in entry.callers:
-                set_off(execution)
+        roots, key, data_for = self.world.roots, next(entry.keys), entry.data
+        token = Token(len(roots), entry.source, self.clock.now, data_for(key))
+        roots.append(execution := Execution(token, key))
+        enter = entry.enter
         enter(execution)
         return token
 
@@ -140,30 +136,29 @@ class Simulation:
         first = scenario.entry_of(source)
         # A flow that can never get to a receive step has no callers there.
         reachable = scenario.flow.reachable([first]) if self._on_arrival else set()
+        callers = [set_off for step, set_off in self._on_arrival if step in reachable]
+        is_errored = source.state == "errored"
+        enter = self._senders[first].enter_errored if is_errored else self.steps[first].visits.enter
         return EntryPoint(
             self._source_names.index(name),
             count(streams.source_key(identity)),
             starting_data(streams, scenario, source),
-            [set_off for step, set_off in self._on_arrival if step in reachable],
-            self._senders[first].enter_errored
-            if source.state == "errored"
-            else self.steps[first].visits.enter,
+            partial(_call_each, [*callers, enter]) if callers else enter,
         )
 
     def records(self) -> Records:
         """Return all that has happened so far. The simulation can go on afterwards."""
         recorder, batches = deepcopy((self.world.recorder, self.errored_tasks.batches))
-        for root in self.world.running.values():
+        for root in filter(None, self.world.roots):
             recorder.token(root.token, *root.step.record_open(root, recorder))
         return self._closer(recorder, batches)()
 
     def wind_up(self) -> Callable[[], Records]:
         """End the simulation for good, and return a function that holds only its records, and gives them."""
-        running, recorder = self.world.running, self.world.recorder
-        while running:
-            _, root = running.popitem()
+        roots, recorder = self.world.roots, self.world.recorder
+        for root in filter(None, reversed(roots)):
             recorder.token(root.token, *root.step.record_open(root, recorder))
-            root.work = None  # its rows take its place in memory
+            root.work = roots[root.token.number] = None  # its rows take its place in memory
         return self._closer(recorder, self.errored_tasks.batches)
 
     def _closer(self, recorder: Recorder, batches: list[Batch]) -> Callable[[], Records]:
@@ -192,8 +187,8 @@ class Simulation:
         self._guard.check()
         if self._progress:
             # A token is half done when it has arrived, and done when it has ended or errored.
-            arrived, until = self.world.recorder.tokens, self.world.scenario.until
-            settled = arrived - len(self.world.running) + len(self.errored_tasks)
+            arrived, until = self.world.arrived, self.world.scenario.until
+            settled = len(self.world.recorder.ended_tokens()) + len(self.errored_tasks)
             planned = self.arrivals.moments.searchsorted(HORIZON if until is None else until, "right")
             self._progress(arrived + settled, 2 * int(planned))
 
@@ -218,6 +213,11 @@ def simulate(
     if tokens > _WORTH_COLLECTING:
         gc.collect()  # its parts refer to each other, and would otherwise linger beside the tables
     return close()
+
+
+def _call_each(functions: list[Callable[[Execution], None]], execution: Execution) -> None:
+    for function in functions:
+        function(execution)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from flowrig.engine.arrivals import Arrivals
 from flowrig.engine.clock import Clock
 from flowrig.engine.random_streams import RandomStreams
 from flowrig.engine.records import Recorder
-from flowrig.engine.tokens import Execution, Token
+from flowrig.engine.tokens import Execution
 from flowrig.rules.questetra.items import Data
 from flowrig.scenario.model import Scenario
 
@@ -24,8 +24,8 @@ class World:
         self.recorder = Recorder()
         self.epoch = epoch_micros(scenario.start_moment)
         """The clock's zero, in microseconds since 1970."""
-        self.running: dict[int, Execution] = {}
-        """The root execution of each token that has not ended, by the token's number."""
+        self.roots: list[Execution | None] = [None]
+        """The root execution of each token by its number, from 1, until the token ends."""
         self.widest = 1
         """The most items that any token has had in nested `for_each` steps."""
         self.last_data: dict[int, Data] | None = None
@@ -38,12 +38,19 @@ class World:
         """The arrivals of the scenario's sources."""
         return Arrivals(self.scenario)
 
-    def end_token(self, token: Token, outcome: int, step: int) -> None:
-        """Write the row of a token that ends now, and let go of it."""
-        self.recorder.token(token, self.clock.now, outcome, step)
-        del self.running[token.number]
-        if self.last_data is not None:
-            self.last_data[token.number] = token.data
+    @property
+    def arrived(self) -> int:
+        """How many tokens have arrived, which is also the number of the latest."""
+        return len(self.roots) - 1
+
+    def root_of(self, number: int) -> Execution | None:
+        """Return the root execution of a token, or None if it has ended or has not arrived."""
+        return self.roots[number] if 0 < number < len(self.roots) else None
+
+    def data_of(self, number: int) -> Data | None:
+        """Return the data of a token that is running or is in `last_data`, or else None."""
+        root = self.root_of(number)
+        return root.token.data if root else (self.last_data or {}).get(number)
 
 
 def _stop(error: ScenarioError) -> None:

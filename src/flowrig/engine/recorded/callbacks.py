@@ -20,14 +20,14 @@ class RecordedCallbackSender(CallbackSender):
 
     def __init__(self, world: World, step: ReceiveBehaviour, position: int, callback: Callback) -> None:
         super().__init__(world, step, position, callback)
-        self._running = world.running
+        self._world = world
         for request in recorded_requests(world, step.name, position):
             world.clock.at(request.moment, CALLBACKS, self._send_recorded, request)
 
     def _send_recorded(self, recorded: RecordedRequest) -> None:
         """Send one request. The caller's own form fills in for a body that was not recorded."""
         number, parameters = recorded.token, recorded.parameters
-        if parameters.keys() <= {*OWN_PARAMETERS} and (root := self._running.get(number)):
+        if parameters.keys() <= {*OWN_PARAMETERS} and (root := self._world.root_of(number)):
             values = {name: filled(value, root) for name, value in self._values(root.key).items()}
             parameters = {**self._parameters(values), **parameters}
         key = recorded.key if self._callback.key is None else reveal(self._callback.key)

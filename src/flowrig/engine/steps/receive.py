@@ -114,12 +114,10 @@ class ReceiveBehaviour(DeadlineBehaviour):
         presence = self._absence(number, item)
         if not (self._buffer and presence == "early"):
             return self.task.judge(has_key, presence, form, NOTHING)
-        root = self._world.running.get(number)
-        stored = root.token.data if root else (self._world.last_data or NOTHING).get(number, NOTHING)
-        decision = self.task.judge(has_key, "waiting", form, stored)
+        decision = self.task.judge(has_key, "waiting", form, self._world.data_of(number) or NOTHING)
         if decision.errors:
             return decision
-        if root:
+        if self._world.root_of(number):
             self._held.setdefault((number, item), deque()).append((self._clock.now + self._buffer, form))
         return BUFFERED
 
@@ -128,7 +126,7 @@ class ReceiveBehaviour(DeadlineBehaviour):
             return "late"
         if item in self._items_seen if item else number < len(self._has_come) and self._has_come[number]:
             return "late"
-        return "early" if 0 < number <= self._recorder.tokens else "unknown"
+        return "early" if 0 < number <= self._world.arrived else "unknown"
 
     def _take_held(self, visit: tuple[Execution, int]) -> None:
         """Carry out the requests that were held for a visit, oldest first, until one of them ends it."""

@@ -59,7 +59,7 @@ class Site:
         self.max_bytes = checked_count(max_bytes, "max_bytes")
         self.auth = BasicAuth(auth)
         self._simulation = simulation = Simulation(scenario)
-        self._last_data = simulation.world.last_data = {}
+        simulation.world.last_data = {}
         self.mistakes: list[Problem] = []
         """Deadlines that could not be worked out. One caller's data must not stop the others' tokens."""
         simulation.world.on_mistake = self._note_mistake
@@ -111,13 +111,9 @@ class Site:
         """Return a token's latest data items, or raise InputError if it has not arrived."""
         with self.time:
             world = self.world
-            if token in world.running:
-                return dict(world.running[token].token.data)
-            if token in self._last_data:
-                return dict(self._last_data[token])
-            raise InputError(
-                f"there is no token {quote(token)}; {world.recorder.tokens:,} have arrived so far"
-            )
+            if (data := world.data_of(token)) is not None:
+                return dict(data)
+            raise InputError(f"there is no token {quote(token)}; {world.arrived:,} have arrived so far")
 
     def result(self) -> Result:
         """Return the result so far."""
