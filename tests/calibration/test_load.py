@@ -72,6 +72,18 @@ def test_the_models_hold_the_truth_of_other_policies(record, name, logged):
             assert np.median(lost[0]) == pytest.approx(truth, abs=2 * slack), changes
 
 
+def test_the_range_allows_for_a_limit_that_hides_behind_a_partial_outage(record):
+    target = {
+        "latency": "0s",
+        "outages": [{"from": "20s", "for": "20s", "share": "80%", "status": 503}],
+        "rate_limit": {"rate": "13/s", "burst": 20, "status": 503, "first": True},
+    }
+    run, har = record(STEADY, target, actions=retrying(3, "3s"))
+    truth = flowrig.run(run.scenario.replace({"steps.send.actions": retrying(0, "1s")})).summary["errored"]
+    result = flowrig.replay(flowrig.read_traffic(har).assign(duration_s=np.nan), actions=retrying(0, "1s"))
+    assert result.ranges["errored"][0] <= truth <= result.ranges["errored"][1]
+
+
 def test_a_limit_that_answers_503_is_found_with_nothing_random_on_top(record):
     _, har = record(
         RUSH, {"latency": WORK, "rate_limit": BUCKET | {"status": 503}}, actions=retrying(3, "1s")

@@ -62,7 +62,7 @@ def test_a_plain_replay_counts_messages_unless_the_log_cannot_tell(cli):
     assert flowrig.replay(PRECISE).summary["errored"] == flowrig.replay(SECONDS).summary["errored"] == 97
     assert flowrig.replay(PRECISE, fold=False).summary["tokens"] == 333
     assert "333" in cli("replay", PRECISE, "--no-fold").out.splitlines()[2]
-    assert "These are calls, not messages" in repr(flowrig.replay(DEFAULT))
+    assert "cannot tell retries from new messages" in repr(flowrig.replay(DEFAULT))
 
 
 @pytest.mark.parametrize("ask", [flowrig.fit, lambda log: flowrig.replay(log, fold=True)])

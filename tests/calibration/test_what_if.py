@@ -151,7 +151,7 @@ def test_a_step_brings_its_job_queue_and_restarts(log, client, scenario_file):
     result = flowrig.replay(log(client(range(0, 3000, 10), down(600, 900))), scenario=scenario)
     assert result.side_by_side.loc["errored"].tolist() == [30, 0]
     assert (result.summary["batches"], len(result.verdicts), result.passed) == (1, 1, True)
-    assert "Down from 00:10:00 for 5m" in repr(result)
+    assert "Down from 00:10:00 UTC for 5m" in repr(result)
 
 
 def recorded_target(simulate, arrivals, recorded, more=""):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import median
 from typing import Final, NamedTuple, Self
 
 import numpy as np
@@ -12,12 +13,12 @@ from flowrig.core.arrays import Ints
 from flowrig.core.text import counted
 from flowrig.core.units import SECOND, humanize
 from flowrig.engine.records import Records
-from flowrig.rules.codes import Code
+from flowrig.rules.codes import LOWEST_STATUS, Code
+from flowrig.traffic.calls import FIRST_FAILURE
 
 _INTERVALS: Final = 40
 _LEAST_IN_AN_INTERVAL: Final = 10
 _SUCCESS: Final = 200
-_FIRST_FAILURE: Final = 400
 _SLACK: Final = 3
 """So few calls or messages are never a mismatch."""
 
@@ -32,17 +33,11 @@ class Tally(NamedTuple):
     """Each call's failure, or 200 for any success."""
 
     @classmethod
-    def of_recording(cls, observed: Observed) -> Self:
-        """Count the recording itself."""
-        lost = int(observed.trace.failed[observed.trace.messages.last_calls].sum())
-        return cls(lost, observed.starts, np.where(observed.failed, observed.codes, _SUCCESS))
-
-    @classmethod
     def of_run(cls, records: Records) -> Self:
         """Count a run of one endpoint step, in which a message is lost if its last call failed."""
         calls = records.attempts
         codes = calls["code"].astype(np.int64)
-        answers = np.where((codes >= 100) & (codes < _FIRST_FAILURE), _SUCCESS, codes)
+        answers = np.where((codes >= LOWEST_STATUS) & (codes < FIRST_FAILURE), _SUCCESS, codes)
         last_answers = np.zeros(len(records.tokens), np.int64)
         last_answers[calls["token"] - 1] = answers
         return cls(int((last_answers != _SUCCESS).sum()), calls["sent"], answers)
@@ -55,11 +50,31 @@ class BackTest:
     recorded: Tally
     runs: list[Tally]
     messages: int
+    is_open_loop: bool
+    """Whether the runs were sent the recorded calls, each as a message, and retried none."""
+
+    @classmethod
+    def of(cls, observed: Observed, *, is_open_loop: bool) -> Self:
+        """Return a back-test of this recording that has no runs yet."""
+        trace = observed.trace
+        is_lost = trace.failed if is_open_loop else trace.failed[trace.messages.last_calls]
+        answers = np.where(observed.failed, observed.codes, _SUCCESS)
+        return cls(Tally(int(is_lost.sum()), observed.starts, answers), [], len(is_lost), is_open_loop)
 
     @property
     def passed(self) -> bool:
         """Whether the recording could be one of this model's runs, as one of them comes close to it."""
         return min(self.distances) <= 1
+
+    @property
+    def matches_losses(self) -> bool:
+        """Whether some run loses about as many messages as the recording, whatever its calls."""
+        return any(self._gaps(run)["lost"] <= 1 for run in self.runs)
+
+    @property
+    def usual_distance(self) -> float:
+        """The median of the runs' distances."""
+        return median(self.distances)
 
     @property
     def distances(self) -> list[float]:
@@ -74,6 +89,8 @@ class BackTest:
     def summary(self) -> str:
         """Set the closest run beside the recording, in a clause."""
         run, recorded = self.closest, self.recorded
+        if self.is_open_loop:
+            return f"fails {counted(run.lost, 'call')}, where the recording has {recorded.lost:,} failures"
         text = (
             f"loses {counted(run.lost, 'message')} in {len(run.sent):,} calls, "
             f"where the recording lost {recorded.lost:,} in {len(recorded.sent):,}"

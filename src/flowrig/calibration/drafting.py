@@ -50,7 +50,11 @@ def draft(calibration: Calibration, arrivals: Mapping[str, Any]) -> str:
     lines = [
         f"# Fitted to {json.dumps(name)}: {counted(len(trace), 'call')} for {counted(messages, 'message')}"
         + (f" in {humanize(span / SECOND)}." if trace.is_timed else "."),
-        *(f"# {line}" for finding in findings(calibration) for line in textwrap.wrap(finding, _WIDTH)),
+        *(
+            f"# {line}"
+            for finding in findings(calibration, calibration.fitted)
+            for line in textwrap.wrap(finding, _WIDTH)
+        ),
         "# Change the actions, the load or the target, and run it with flowrig run.",
     ]
     if trace.is_timed:
@@ -62,6 +66,7 @@ def draft(calibration: Calibration, arrivals: Mapping[str, Any]) -> str:
         )
     lines += [f"arrivals: {to_flow(arrivals)}", "", "steps:", f"  {STEP}:", *_indented(4, _step(calibration))]
     lines += ["", "targets:", f"  {TARGET}:", *_indented(4, _target(target))]
+    lines += ["", "# flowrig test, tune and limits need to know what you want:", "# expect: [errored == 0]"]
     return "\n".join(lines) + "\n"
 
 
@@ -80,8 +85,12 @@ def _step(calibration: Calibration) -> Iterator[str]:
     yield f"target: {TARGET}"
     if trace.methods:
         yield f"method: {method_of(trace)}"
-    yield f"timeout: {client['timeout']}"
-    yield "actions: # what the recorded client did"
+    is_shown = calibration.observed.client_timeout
+    yield f"timeout: {client['timeout']}" + (
+        "" if is_shown else " # a guess, as no call shows it; write yours"
+    )
+    likeness = "only the closest table to what" if calibration.client_misfit else "what"
+    yield f"actions: # {likeness} the recorded client did"
     step = Planner(calibration.loaded).what_if(calibration.fitted, client).endpoint(STEP)
     rules, table = ActionTable(step.actions), to_document(step, short=True)["actions"]
     lost = [code for code in np.unique(trace.codes[trace.failed]).tolist() if not rules.row_for(code)]

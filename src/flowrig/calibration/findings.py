@@ -4,30 +4,34 @@ from collections.abc import Iterator
 from datetime import UTC
 from typing import Final
 
+import numpy as np
+
 from flowrig.calibration.inference.candidates import mean_of
 from flowrig.calibration.models import Calibration
-from flowrig.calibration.plans import STEP, TARGET, Planner
+from flowrig.calibration.plans import STEP, TARGET, Model, Planner
 from flowrig.core.text import counted
 from flowrig.core.units import DAY, SECOND, Share, humanize, local_moment
+from flowrig.engine.recorded.responses import FEW_CALLS
+from flowrig.rules.codes import Code
 from flowrig.rules.retry import Row
 from flowrig.scenario.steps import EndpointStep
-from flowrig.scenario.targets import STALL, RateLimit, Target
+from flowrig.scenario.targets import STALL, RateLimit, SharedAnswer, Target
+from flowrig.traffic.folding import is_lasting
 from flowrig.traffic.trace import Trace
 
 _MOST_LISTED: Final = 5
 _NOTABLY_LONGER: Final = 1.5
 
 
-def findings(calibration: Calibration) -> list[str]:
-    """Return what happened to the service, what its client did, and how the back-test went."""
-    trace, fitted = calibration.loaded.trace, calibration.fitted
-    planner = Planner(calibration.loaded)
+def findings(calibration: Calibration, shown: Model) -> list[str]:
+    """Return what happened to the service, what its client did, and the `shown` model's back-test."""
+    planner, fitted = Planner(calibration.loaded), calibration.fitted
     scenario = planner.what_if(fitted, calibration.client)
     lines: list[str] = []
-    if fitted in calibration.models and trace.is_timed:
-        others = [each.targets[TARGET] for each in calibration.scenarios()]
+    if fitted in calibration.models and fitted.backtest:
+        others = [planner.what_if(each, calibration.client).targets[TARGET] for each in calibration.models]
         lines += _on_service(calibration, scenario.targets[TARGET], others)
-    return [*lines, *_on_client(calibration, scenario.endpoint(STEP)), *_on_back_test(calibration)]
+    return [*lines, *_on_client(calibration, scenario.endpoint(STEP)), *_on_back_test(calibration, shown)]
 
 
 def _on_service(calibration: Calibration, target: Target, others: list[Target]) -> Iterator[str]:
@@ -56,9 +60,30 @@ def _on_service(calibration: Calibration, target: Target, others: list[Target]) 
             length = f"between {_about(min(lengths))} and {_about(max(lengths))} (timeouts hide its end)"
         effect = f"work took about {float(f'{slowdown.factor:.2g}'):g} times as long"
         yield f"Slowed down from {_clock(trace, begins)} for {length}: {effect}."
+    yield from _on_lasting_answers(target, others)
     yield from _on_capacity(calibration, target)
     if target.gateway_timeout:
         yield f"A gateway answered 504 after {_about(target.gateway_timeout)}, while the work went on."
+
+
+def _on_lasting_answers(target: Target, others: list[Target]) -> Iterator[str]:
+    lasting = _lasting_shares(target)
+    for code, share in lasting.items():
+        yield f"{Share(share)} of the messages got {code} however often they were sent."
+    for code in sorted({code for other in others for code in _lasting_shares(other)} - lasting.keys()):
+        yield (
+            f"The recording has too few retries after {code} to show whether it comes by chance or from the "
+            "message itself. The best model has it come by chance, and the ranges allow for both."
+        )
+
+
+def _lasting_shares(target: Target) -> dict[Code, float]:
+    """Return the lasting failures, but for those like 404, which nobody expects a retry to cure."""
+    return {
+        answer.status: share
+        for answer, share in target.answers()
+        if isinstance(answer, SharedAnswer) and answer.lasting and not is_lasting(np.array(answer.status))
+    }
 
 
 def _on_capacity(calibration: Calibration, target: Target) -> Iterator[str]:
@@ -77,7 +102,14 @@ def _on_capacity(calibration: Calibration, target: Target) -> Iterator[str]:
 
 
 def _on_client(calibration: Calibration, step: EndpointStep) -> Iterator[str]:
-    if "recorded_actions" in calibration.loaded.reading:
+    is_stated = bool(calibration.loaded.trace.policy.actions)
+    if calibration.client_misfit:
+        table = "do not follow the stated" if is_stated else "follow no single"
+        yield (
+            f"The recorded retries {table} action table, as when there are several clients or messages "
+            "were sent again in batches."
+        )
+    if is_stated or calibration.client_misfit:
         return
     rows = [
         f"retried {codes} {_retries(row)}" for codes, row in step.actions.items() if row.action == "retry"
@@ -88,11 +120,11 @@ def _on_client(calibration: Calibration, step: EndpointStep) -> Iterator[str]:
         yield f"The recorded client {', and '.join(rows)}."
 
 
-def _on_back_test(calibration: Calibration) -> Iterator[str]:
-    models, fitted = calibration.models, calibration.fitted
-    if fitted in models and fitted.backtest:
-        count = f" {counted(len(models), 'model')} passed, and all count." if len(models) > 1 else ""
-        yield f"Back-test: with that client, the model {fitted.backtest.summary()}.{count}"
+def _on_back_test(calibration: Calibration, model: Model) -> Iterator[str]:
+    backtest = model.backtest
+    if model in calibration.models and backtest and len(calibration.observed) > FEW_CALLS:
+        sender = "sent the recorded calls at their times" if backtest.is_open_loop else "with that client"
+        yield f"Back-test: {sender}, the model {backtest.summary()}."
 
 
 def _retries(row: Row) -> str:
@@ -102,7 +134,8 @@ def _retries(row: Row) -> str:
     if row.delays:
         waits = f", after {', '.join(_about(each) for each in row.delays)}"
     elif row.backoff:
-        waits = f", after {_about(row.delay or 0)} and then {row.backoff:g} times as long each time"
+        factor = "twice" if row.backoff == 2 else f"{row.backoff:g} times"
+        waits = f", after {_about(row.delay or 0)} and then {factor} as long each time"
     else:
         waits = f", after {_about(row.delay)}" if row.delay else ""
     return times + waits + (", with jitter" if row.jitter else "")
@@ -123,7 +156,7 @@ def _span(period: object) -> tuple[int, int]:
 
 
 def _clock(trace: Trace, offset: int) -> str:
-    layout = "%H:%M:%S" if trace.starts[-1] < DAY else "%Y-%m-%d %H:%M:%S"
+    layout = "%H:%M:%S UTC" if trace.starts[-1] < DAY else "%Y-%m-%d %H:%M:%S UTC"
     return local_moment(trace.zero + offset, UTC).strftime(layout)
 
 

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, Final
 
 import pandas as pd
 
-from flowrig.calibration import remarks
 from flowrig.calibration.drafting import draft, inline_arrivals, shifted
 from flowrig.calibration.findings import findings
 from flowrig.calibration.loading import Loaded, RecordingLike, TableLike
 from flowrig.calibration.models import Calibration, calibrate
 from flowrig.calibration.plans import Planner
 from flowrig.calibration.progress import metered
-from flowrig.calibration.transcript import transcribe
+from flowrig.calibration.transcript import as_recorded
 from flowrig.core.dtypes import TEXT
-from flowrig.core.errors import Problem, ResultError
+from flowrig.core.errors import Problem, ResultError, TrafficError
 from flowrig.core.files import write_whole
 from flowrig.core.text import columns, counted, paragraphs
 from flowrig.core.units import SECOND, humanize
@@ -28,6 +27,7 @@ from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.document import LARGEST_FILE, read_yaml
 from flowrig.scenario.model import Scenario
+from flowrig.traffic.options import named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 _ARRIVALS_HEADER: Final = "time_s\n"
 _COUNTS: Final = ("tokens", "completed", "errored", "calls", "duplicates")
 _FEW_MESSAGES: Final = 100
+_NO_OPTIONS_HERE: Final = (
+    "To give options for a recording, first run flowrig import with them and use the scenario that it "
+    "writes; in Python, pass flowrig.fit(...) in the recording's place."
+)
 _SEAL: Final = "\n# flowrig import replaces this file only while it is unedited"
 
 
@@ -79,8 +83,11 @@ def fit(
 
 def scenarios_from(source: RecordingLike) -> list[Scenario]:
     """Return each model of a recording that counts, even if none that is made of figures alone does."""
-    with metered(None, None) as meter:
-        return calibrate(Loaded.read(source, None, {}), meter).scenarios()
+    try:
+        with metered(None, None) as meter:
+            return calibrate(Loaded.read(source, None, {}), meter).scenarios()
+    except TrafficError as error:
+        raise TrafficError(*error.problems, _NO_OPTIONS_HERE) from None
 
 
 class Fit:
@@ -113,7 +120,7 @@ class Fit:
     @property
     def backtest(self) -> pd.DataFrame:
         """The calls of each interval by their answer, as `recorded` and as `modelled` for that client."""
-        return self._calibration.backtest_table()
+        return self._calibration.backtest_table(self._calibration.fitted)
 
     def plot_backtest(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the recorded calls against the modelled ones over time, on `ax` or else on new axes."""
@@ -129,8 +136,7 @@ class Fit:
     @cached_property
     def recorded(self) -> Result:
         """The recording, with its retries folded."""
-        as_it_was = Planner(self._loaded).as_recorded(fold=True, with_callbacks=False)
-        return Result.of_run(as_it_was, transcribe(as_it_was, self._loaded.trace))
+        return as_recorded(Planner(self._loaded), fold=True, with_callbacks=False)
 
     @cached_property
     def closeness(self) -> pd.DataFrame:
@@ -147,9 +153,9 @@ class Fit:
     def notes(self) -> list[str]:
         """What was found, and what a reader must know to take the fit rightly."""
         trace = self._loaded.trace
-        notes = [*findings(self._calibration), *remarks.on_gaps(trace), *remarks.on_folding(trace)]
+        notes = [*findings(self._calibration, self._calibration.fitted), *self.recorded.notes]
         if (hosts := int(trace.hosts.max()) + 1) > 1:
-            notes.append(f"One target stands for {hosts:,} hosts; choose one with --host (host=).")
+            notes.append(f"One target stands for {hosts:,} hosts; choose one with {named('host')}.")
         if len(trace.inbound) and not trace.is_all_inbound:
             notes.append(f"Left out {counted(len(trace.inbound), 'request')} to a receive task.")
         if self.recorded.summary["tokens"] < _FEW_MESSAGES:
@@ -171,7 +177,7 @@ class Fit:
         written = [file] if self._inline else [file, table]
         for each in written:
             if not force and each.exists() and not (file.exists() and _is_unedited(file)):
-                advice = "name another file, or replace it with --force (force=True)"
+                advice = "name another file, or replace it with --force (in Python, force=True)"
                 raise ResultError(Problem(f"holds something else already; {advice}", file=str(each)))
         if not self._inline:
             seconds = ((self._offsets - self._offsets[0]) / SECOND).tolist()

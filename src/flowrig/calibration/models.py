@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import median
 from typing import Any, Final
 
 import pandas as pd
 
-from flowrig.calibration.backtest import BackTest, Tally
+from flowrig.calibration import evidence
+from flowrig.calibration.backtest import BackTest
+from flowrig.calibration.backtester import BackTester, affordable_seeds
 from flowrig.calibration.inference.candidates import Candidates, plain_answers
 from flowrig.calibration.inference.observed import Observed
 from flowrig.calibration.inference.retry_policy import inferred_table, patient_timeout
@@ -15,21 +16,15 @@ from flowrig.calibration.loading import Loaded
 from flowrig.calibration.plans import Model, Planner
 from flowrig.calibration.progress import ProgressMeter
 from flowrig.core.errors import Problem, TrafficError
-from flowrig.core.text import counted
 from flowrig.core.units import Duration
 from flowrig.engine.recorded.responses import FEW_CALLS
-from flowrig.engine.simulation import simulate
 from flowrig.scenario.model import Scenario
-from flowrig.scenario.targets import Target
 from flowrig.traffic.folding import is_lasting
+from flowrig.traffic.history import longest_outage_of_one_route
 from flowrig.traffic.trace import Trace
 
-_CALLS_FOR_EACH_MODEL: Final = 20_000
-_MOST_SEEDS: Final = 5
 _SEARCH_STEPS: Final = 40
-_CLOSE: Final = 0.5
 _CLEARLY_CLOSER: Final = 0.25
-_MANY_FAILURES: Final = 20
 
 
 @dataclass(frozen=True)
@@ -44,25 +39,32 @@ class Calibration:
     """Those that count, the best first."""
     fitted: Model
     """The best model that is made of figures alone. It counts only if it passed its back-test."""
-
-    def seeds(self, most: int = _MOST_SEEDS) -> int:
-        """Return how many runs of a model are affordable. A long recording needs few, as it varies less."""
-        return _seeds(self.observed, most)
+    client_misfit: BackTest | None = None
+    """Where no action table reproduces the recorded retries: the best model with the closest table."""
 
     def scenarios(self) -> list[Scenario]:
         """Return each model that counts, with the recorded messages and the recorded client."""
+        self.require_client(exactly=False)
         return [Planner(self.loaded).what_if(model, self.client) for model in self.models]
 
-    def backtest_table(self) -> pd.DataFrame:
-        """Return the calls of each interval by their answer, as recorded and under the fitted model."""
-        if self.fitted.backtest is None:
+    def backtest_table(self, model: Model) -> pd.DataFrame:
+        """Return the calls of each interval by their answer, as recorded and under this model."""
+        if model.backtest is None:
             raise TrafficError(Problem("has no times, so it has no back-test", file=self.loaded.trace.name))
-        return self.fitted.backtest.table(pd.Timestamp(self.loaded.trace.zero, unit="us", tz="UTC"))
+        return model.backtest.table(pd.Timestamp(self.loaded.trace.zero, unit="us", tz="UTC"))
+
+    def require_client(self, *, exactly: bool) -> None:
+        """Raise a TrafficError unless `client` loses what was lost and, with `exactly`, calls as it did."""
+        if (misfit := self.client_misfit) and (exactly or not misfit.matches_losses):
+            raise evidence.no_table_fits(self.loaded, misfit)
 
     def require_fit(self) -> None:
         """Raise a TrafficError unless a model made of figures reproduces the recording."""
-        if self.fitted not in self.models and len(self.observed) > FEW_CALLS and self.observed.trace.is_timed:
-            raise _no_model_passes(self.loaded, self.fitted)
+        self.require_client(exactly=False)
+        fitted = self.fitted
+        only_widens = fitted.is_bound and self.models[0].is_recorded
+        if fitted.backtest and len(self.observed) > FEW_CALLS and (fitted not in self.models or only_widens):
+            raise evidence.no_figures_fit(self.loaded)
 
 
 def calibrate(loaded: Loaded, meter: ProgressMeter, *, share: float = 1) -> Calibration:
@@ -78,27 +80,75 @@ def calibrate(loaded: Loaded, meter: ProgressMeter, *, share: float = 1) -> Cali
         "actions": loaded.reading.get("recorded_actions") or inferred_table(observed),
         "timeout": str(Duration(timeout)),
     }
-    as_recorded = Model.as_recorded(loaded)
     if not trace.is_timed:
         fitted = Model(plain_answers(observed) | loaded.known_settings)
-        return Calibration(loaded, observed, client, [fitted if known else as_recorded], fitted)
+        best = fitted if known else Model.as_recorded(loaded, by="attempt")
+        return Calibration(loaded, observed, client, [best], fitted)
 
-    _require_durations(observed)
+    evidence.require_durations(observed)
     meter.stage(0.5 * share, _SEARCH_STEPS)
     candidates = Candidates(observed, known, meter.tick)
-    _require_evidence(observed, candidates, known)
-    tested = _back_tested(Planner(loaded), client, observed, [*candidates], meter, share)
-    passed = [model for model in tested if model.backtest and model.backtest.passed]
-    fitted = _best(passed) if passed else min(tested, key=_usual_distance)
-    models = [fitted, *(model for model in passed if model is not fitted)] if passed else []
-    reacts_to_load = bool(known or candidates.shows_load)
-    if not passed and (reacts_to_load or observed.timeouts_in_waves >= _MANY_FAILURES):
-        raise _no_model_passes(loaded, fitted)
-    if len(observed) <= FEW_CALLS and not known:
-        models = [as_recorded]
-    elif not reacts_to_load and not (passed and _says_more(fitted, trace)):
-        models.insert(0, as_recorded)
-    return Calibration(loaded, observed, client, models, fitted)
+    evidence.require_known_load(loaded, candidates)
+    proposed = [Model(target, observed.is_spread, is_bound) for target, is_bound in candidates]
+    if not (known or candidates.shows_load):
+        proposed.append(Model.as_recorded(loaded))
+
+    meter.stage(share, len(proposed) * affordable_seeds(len(observed)))
+    tester = BackTester(Planner(loaded), observed, client, meter)
+    tested = closed_loop = [tester.closed_loop(model) for model in proposed]
+    if len(observed) <= FEW_CALLS and tested[-1].is_recorded:
+        return Calibration(loaded, observed, client, tested[-1:], _best_figures(tested))
+    tested += tester.longest_slowdown(tested)
+    models, misfit = _those_that_count(tested, observed), None
+    if not models and _may_be_the_client(tester, candidates, closed_loop):
+        tested = [tester.open_loop(model) for model in proposed]
+        models = _those_that_count(tested, observed)
+        misfit = closed_loop[tested.index(models[0])].backtest if models else None
+    if not models:
+        raise evidence.no_model_passes(loaded, _backtest(_best_figures(closed_loop)))
+    if models[0].is_recorded and all(model.is_bound for model in models[1:]):
+        models += models[0].recorded_bounds()
+    return Calibration(loaded, observed, client, models, _best_figures(tested), misfit)
+
+
+def _may_be_the_client(tester: BackTester, candidates: Candidates, failed: list[Model]) -> bool:
+    """Return whether these models may have failed only since no action table describes the client.
+
+    Retries in batches give other calls but the same losses, and several clients fail the client's own test.
+    """
+    observed = tester.observed
+    # A queue was fitted to the recorded calls, so only the retries that it causes can test it.
+    if candidates.is_overloaded or observed.timeouts_in_waves >= evidence.MANY_FAILURES:
+        return False
+    if observed.trace.folded.matched:  # the retries were found by the very policy that has failed
+        return False
+    return _backtest(_best_figures(failed)).matches_losses or not tester.of_client().passed
+
+
+def _those_that_count(tested: list[Model], observed: Observed) -> list[Model]:
+    """Return the models that passed their back-test, the best first."""
+    passed = [model for model in tested if model.passed]
+    recorded = [model for model in passed if model.is_recorded]
+    figures = [model for model in passed if not model.is_recorded]
+    if observed.timeouts_in_waves >= evidence.MANY_FAILURES and not figures:
+        return []  # recorded answers reproduce any overload, but do not react to another load
+    # A share of failures would cure by retries what only the end of that path's outage can.
+    if not figures or (recorded and longest_outage_of_one_route(observed.trace) >= evidence.MANY_FAILURES):
+        return recorded
+    best = _best_figures(figures)
+    figures = [best, *(model for model in figures if model is not best)]
+    return figures if _says_more(best, observed.trace) else recorded + figures
+
+
+def _best_figures(tested: list[Model]) -> Model:
+    """Return the likeliest model made of figures, unless another comes clearly closer to the recording."""
+    figures = [model for model in tested if not model.is_recorded]
+    passed = [model for model in figures if model.passed]
+    if not passed:
+        return min(figures, key=lambda model: _backtest(model).usual_distance)
+    contenders = [model for model in passed if not model.is_bound] or passed
+    closest = min(_backtest(model).usual_distance for model in contenders)
+    return next(model for model in contenders if _backtest(model).usual_distance <= closest + _CLEARLY_CLOSER)
 
 
 def _says_more(model: Model, trace: Trace) -> bool:
@@ -113,86 +163,6 @@ def _says_more(model: Model, trace: Trace) -> bool:
     return is_blurred and not trace.routes.any() and not is_lasting(trace.codes).any()
 
 
-def _back_tested(
-    planner: Planner,
-    client: Mapping[str, Any],
-    observed: Observed,
-    candidates: list[tuple[dict[str, Any], bool]],
-    meter: ProgressMeter,
-    share: float,
-) -> list[Model]:
-    recorded, seeds = Tally.of_recording(observed), _seeds(observed, _MOST_SEEDS)
-    meter.stage(share, len(candidates) * seeds)
-    tested = []
-    for target, is_bound in candidates:
-        scenario = planner.what_if(Model(target, observed.is_spread), client)
-        backtest = BackTest(recorded, [], len(observed.trace.messages.first_calls))
-        while _needs_another_run(backtest.distances, seeds):
-            backtest.runs.append(Tally.of_run(simulate(scenario.with_seed(len(backtest.runs)))))
-            meter.tick()
-        tested.append(Model(target, observed.is_spread, is_bound, backtest))
-    return tested
-
-
-def _needs_another_run(distances: list[float], seeds: int) -> bool:
-    """Stop once two runs agree that a model is good. Chance can spoil one run of it, but hardly several."""
-    if len(distances) >= 2 and max(distances) <= _CLOSE:
-        return False
-    return len(distances) < seeds or (len(distances) < seeds + 2 and 1 < min(distances) < 2)
-
-
-def _seeds(observed: Observed, most: int) -> int:
-    return max(min(most * _CALLS_FOR_EACH_MODEL // _MOST_SEEDS // len(observed), most), most // _MOST_SEEDS)
-
-
-def _usual_distance(model: Model) -> float:
+def _backtest(model: Model) -> BackTest:
     assert model.backtest
-    return median(model.backtest.distances)
-
-
-def _best(passed: list[Model]) -> Model:
-    """Return the likeliest model, unless a less likely one comes clearly closer to the recording."""
-    contenders = [model for model in passed if not model.is_bound] or passed
-    closest = min(map(_usual_distance, contenders))
-    return next(model for model in contenders if _usual_distance(model) <= closest + _CLEARLY_CLOSER)
-
-
-def _require_durations(observed: Observed) -> None:
-    """Refuse a wave of timeouts in a log that cannot show whether a queue was behind it."""
-    if not observed.has_durations and (count := observed.timeouts_in_waves) >= _MANY_FAILURES:
-        problem = (
-            f"{counted(count, 'call')} timed out close together, and without durations the log cannot tell "
-            "an overload from an outage. Log each call's duration: $request_time in nginx, %D in Apache or "
-            "%DURATION% in Envoy"
-        )
-        raise TrafficError(Problem(problem, file=observed.trace.name))
-
-
-def _require_evidence(observed: Observed, candidates: Candidates, known: Target | None) -> None:
-    trace = observed.trace
-    if candidates.shows_load and trace.folded.steady >= _MANY_FAILURES:
-        problem = (
-            "the load caused its failures, and without IDs the log cannot tell how much of that load was "
-            "retries. State the recorded client's policy with --recorded-actions (recorded_actions)"
-        )
-    elif candidates.unexplained_refusals >= _MANY_FAILURES and not (known and known.rate_limit):
-        problem = (
-            "its 429s come in waves, but fit no single rate limit. If each client or path has its own, keep "
-            "one with the filters; or state it with --known (known), as in "
-            "'rate_limit: {rate: 10/s, burst: 20}'"
-        )
-    else:
-        return
-    raise TrafficError(Problem(problem, file=trace.name))
-
-
-def _no_model_passes(loaded: Loaded, closest: Model) -> TrafficError:
-    assert closest.backtest
-    policy = "Check" if "recorded_actions" in loaded.reading else "State the recorded client's policy with"
-    problem = (
-        f"no model reproduces the recording: the closest {closest.backtest.summary()}. {policy} "
-        "--recorded-actions and --recorded-timeout (recorded_actions, recorded_timeout), "
-        f"{'check' if loaded.known else 'state what you know of the service with'} --known (known), "
-        "or keep one service and one incident with --host, --path, --since and --until"
-    )
-    return TrafficError(Problem(problem, file=loaded.trace.name))
+    return model.backtest

@@ -1,13 +1,12 @@
 """The scenarios behind a replay: the recording as it was, and a model of it with other settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Final, Self
+from dataclasses import dataclass, replace
+from typing import Any, Final, Literal, Self
 
 from flowrig.calibration.backtest import BackTest
 from flowrig.calibration.inference.retry_policy import SUCCESSES, patient_timeout, permissive_table
 from flowrig.calibration.loading import Loaded
-from flowrig.core.errors import Problem, ScenarioError
 from flowrig.core.units import DAY, Duration, epoch_micros
 from flowrig.results.replay import RecordingFacts
 from flowrig.scenario.model import Scenario
@@ -36,15 +35,26 @@ class Model:
     backtest: BackTest | None = None
 
     @classmethod
-    def as_recorded(cls, loaded: Loaded) -> Self:
-        """Return the model in which each call gets what the recording shows for its message and moment."""
-        by = "time" if loaded.trace.is_timed else "attempt"
+    def as_recorded(cls, loaded: Loaded, by: Literal["time", "attempt"] = "time") -> Self:
+        """Return the model in which each call gets what the recording shows for its message."""
         return cls({"recorded": {"file": loaded.reading["file"], "by": by}})
 
     @property
     def is_recorded(self) -> bool:
         """Whether its answers are the recording's own."""
         return "recorded" in self.target
+
+    @property
+    def passed(self) -> bool:
+        """Whether it has passed a back-test."""
+        return bool(self.backtest and self.backtest.passed)
+
+    def recorded_bounds(self) -> list[Self]:
+        """Return the mildest and the severest reading of recorded answers. They pass the same back-test."""
+        return [
+            replace(self, target={"recorded": self.target["recorded"] | {"assume": each}}, is_bound=True)
+            for each in ("mild", "severe")
+        ]
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,12 @@ class Planner:
             target["recorded"] = target["recorded"] | {"own_timeouts": True}
             client = {**client, "timeout": str(patient_timeout(self.loaded.trace))}
         return self.loaded.scenario(self._one_step(self._source(spread=model.is_spread), client, target))
+
+    def open_loop(self, model: Model, timeout: str) -> Scenario:
+        """Return the scenario in which a model gets each recorded call at its time, and none is retried."""
+        source = self._source(fold=False, spread=model.is_spread)
+        client = {"timeout": timeout, "actions": SUCCESSES}
+        return self.loaded.scenario(self._one_step(source, client, self._target(model)))
 
     def through_step(self, model: Model, base: Scenario, step: str, changes: Mapping[str, Any]) -> Scenario:
         """Return the scenario in which the recorded messages enter at one of a scenario's endpoint steps."""
@@ -191,17 +207,3 @@ def method_of(trace: Trace) -> str:
     if trace.methods and trace.methods.keys() <= SAFE_METHODS:
         return "GET"
     return next((each for each in trace.methods if each in _WRITES), "POST")
-
-
-def chosen_step(base: Scenario, step: str | None) -> str:
-    """Return the endpoint step that was named, or else the scenario's only one."""
-    known = list(base.endpoints)
-    if step is not None:
-        base.endpoint(step)
-        return step
-    if len(known) == 1:
-        return known[0]
-    message = "there is no endpoint step to make the recorded calls"
-    if known:
-        message = f"say which step made the recorded calls; write one of: {', '.join(known)}"
-    raise ScenarioError(Problem(message, "step", base.file))

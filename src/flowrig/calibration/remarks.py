@@ -1,6 +1,7 @@
 """The notes that a reader needs to take a replay rightly. Each function yields whole sentences."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator
 from typing import Final
 
 import numpy as np
@@ -8,14 +9,18 @@ import numpy as np
 from flowrig.core.text import counted
 from flowrig.core.units import MINUTE
 from flowrig.engine.records import Records
+from flowrig.results.replay import FigureRanges
 from flowrig.results.result import Result
 from flowrig.rules.codes import Code
 from flowrig.rules.retry import NO_ROW
 from flowrig.traffic.history import History
 from flowrig.traffic.inbound import token_numbers
+from flowrig.traffic.options import named
 from flowrig.traffic.trace import UNKNOWN, Trace
 
-_WIDE: Final = 0.2
+_WIDE_FOR_TRAFFIC: Final = 0.2
+_WIDE_FOR_LOSSES: Final = 0.5
+_FEW: Final = 3
 _UPPER_BOUND: Final = (
     "The recording's duplicates are an upper bound: after a timeout, 500, 502 or 504 the work may be done."
 )
@@ -40,48 +45,46 @@ def on_gaps(trace: Trace) -> Iterator[str]:
 def on_folding(trace: Trace) -> Iterator[str]:
     """Tell how many calls were folded, and on what grounds where the log does not say."""
     folded = trace.folded
-    retries = counted(folded.folded, "recorded retry", "recorded retries")
-    messages = counted(len(trace) - folded.folded, "message")
-    yield f"Folded {retries}: {counted(len(trace), 'call')} made {messages}."
+    if folded.folded:
+        retries = counted(folded.folded, "recorded retry", "recorded retries")
+        messages = counted(len(trace) - folded.folded, "message")
+        yield f"Folded {retries}: {counted(len(trace), 'call')} made {messages}."
     if folded.matched:
-        yield "The log has no IDs, so that is an estimate from the stated policy."
+        yield "The log has no IDs, so the number of messages is an estimate from the stated policy."
     if unfolded := folded.steady + folded.in_doubt:
         why = ", since the client kept its pace" if folded.steady > folded.in_doubt else ""
         yield (
             f"Without IDs, {counted(unfolded, 'failed call')} to a busy URL count as not retried{why}. "
-            "If they were, state the policy with --recorded-actions (recorded_actions)."
+            f"If they were, state the policy with {named('recorded_actions')}."
         )
 
 
 def on_retries(trace: Trace) -> Iterator[str]:
-    """Tell that the tokens of a replay are calls, where that is not the same as messages."""
+    """Tell of the retries among a replay's tokens, which are calls."""
     if not trace.tells_messages:
         yield (
-            "These are calls, not messages: the log cannot tell retries from new messages. To count what was "
-            "lost, state the recorded client's policy with --recorded-actions (recorded_actions), "
-            "or log an ID."
+            "The log cannot tell retries from new messages. To count what was lost, "
+            f"{trace.how_to_tell_messages}."
         )
     elif count := trace.folded.folded:
         yield f"Each call counts as a token, {counted(count, 'retry', 'retries')} included."
 
 
-def on_open_question(ranges: Mapping[str, tuple[float, float]]) -> Iterator[str]:
-    """Warn that the typical run is no answer, where the range of losses is wide."""
+def on_open_question(ranges: FigureRanges, recorded: Result) -> Iterator[str]:
+    """Warn that the typical run is no answer, where the range is wide beside the traffic or its losses."""
     (low, high), tokens = ranges["errored"], ranges["tokens"][1]
-    if high - low > max(_WIDE * tokens, 3):
+    at_stake = max(recorded.summary["errored"], high)
+    beyond_chance = max(_WIDE_FOR_LOSSES * at_stake, 4 * math.sqrt(high))
+    if high - low > max(min(_WIDE_FOR_TRAFFIC * tokens, beyond_chance), _FEW):
         yield f"The recording cannot settle this: from {low:,.0f} to {high:,.0f} messages may be lost."
 
 
-def on_ranges(
-    ranges: Mapping[str, tuple[float, float]], runs: int, models: int, *, is_recorded: bool
-) -> Iterator[str]:
+def on_ranges(runs: int, models: int, *, is_recorded: bool) -> Iterator[str]:
     """Tell what a what-if's figures and ranges are. With `is_recorded`, the best model is the recording."""
     if is_recorded:
-        yield "No failure seems to have come from the load, so each message keeps its recorded answers."
-    spanned = f"{counted(runs, 'run')} of {counted(models, 'model')}"
-    low, high = ranges["errored"]
-    lost = f"{low:,.0f}" if low == high else f"from {low:,.0f} to {high:,.0f}"
-    yield f"The what-if is a typical run of the best model. Ranges span {spanned}, which lose {lost}."
+        yield "The load seems to have caused no failure, so calls get what the service gave at their time."
+    which = f" of the {models:,} models that fit the recording" if models > 1 else ""
+    yield f"The figures are from one typical run, and the ranges from {counted(runs, 'run')}{which}."
 
 
 def on_inbound(trace: Trace) -> Iterator[str]:

@@ -5,14 +5,20 @@ from typing import Final
 
 import httpx
 
+from flowrig.calibration.inference.retry_policy import SUCCESSES, patient_timeout
+from flowrig.calibration.plans import Model, Planner
+from flowrig.calibration.question import Question
+from flowrig.calibration.transcript import as_recorded
 from flowrig.core.errors import Problem, TrafficError
 from flowrig.core.text import counted
 from flowrig.engine.arrivals import recorded_arrivals
 from flowrig.engine.simulation import Progress
+from flowrig.results.replay import Replay
 from flowrig.results.result import Result
 from flowrig.rules.questetra.items import Data
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario
+from flowrig.traffic.options import named
 from flowrig.traffic.trace import Trace
 from flowrig.wire.outbound.escaping import for_header
 from flowrig.wire.outbound.live import Live
@@ -23,7 +29,32 @@ from flowrig.wire.request_identity import SAFE_METHODS
 _ORIGIN: Final = re.compile(r"^(?:[A-Za-z][\w+.-]*:)?//[^/?#]*")
 
 
-def send(
+def live_replay(
+    planner: Planner,
+    question: Question,
+    live: Live,
+    *,
+    fold: bool | None,
+    send_writes: bool,
+    progress: Progress | None,
+) -> Replay:
+    """Send a recording to a server. Each message is sent once, unless the question's table says to retry."""
+    trace = planner.loaded.trace
+    if fold is None and send_writes:
+        trace.require_messages(tolerated=0)  # a retry that is taken for a message would be done twice
+    fold = trace.tells_messages if fold is None else fold
+    once = {"actions": SUCCESSES, "timeout": str(patient_timeout(trace))}
+    plan = question.scenario(planner, Model({}), once) if fold else planner.as_recorded(fold=False)
+    recorded = as_recorded(planner, fold=fold, with_callbacks=False)
+    result = _send(
+        plan.with_seed(question.seed), question.step, trace, live, send_writes=send_writes, progress=progress
+    )
+    result.notes = (*recorded.notes, *result.notes)
+    tried = question.in_words(planner, plan)
+    return Replay(result, "live", planner.facts(fold=fold), recorded=recorded, tried=tried)
+
+
+def _send(
     scenario: Scenario, step: str, trace: Trace, live: Live, *, send_writes: bool, progress: Progress | None
 ) -> Result:
     """Send each token's recorded method, path, query and body, with the step's headers and security."""
@@ -36,7 +67,7 @@ def send(
         raise _refusal(
             trace,
             f"it holds {counted(len(writes), 'write')} ({', '.join(writes.unique()[:5])}); "
-            "keep the reads with --method GET, or allow writes with --send-writes (send_writes=True)",
+            f"keep the reads with --method GET, or allow writes with {named('send_writes')}",
         )
     _, rows = recorded_arrivals(scenario, scenario.arrivals[0])
     home = httpx.URL(_ORIGIN.findall(settings.request_url)[0])

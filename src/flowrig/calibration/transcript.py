@@ -5,11 +5,14 @@ from typing import Any, Final
 
 import numpy as np
 
+from flowrig.calibration import remarks
+from flowrig.calibration.plans import Planner
 from flowrig.core.arrays import Ints
 from flowrig.engine.arrivals import recorded_arrivals
 from flowrig.engine.calls import NOT_APPLIED, applied_after
 from flowrig.engine.records import COMPLETED, ERRORED, STUCK, RecordArray, Recorder, Records, Transition
 from flowrig.engine.tokens import NEVER
+from flowrig.results.result import Result
 from flowrig.rules.codes import HIGHEST_STATUS, LOWEST_STATUS
 from flowrig.rules.questetra.receive import REASONS, SAVE_ONLY_PARAMETER
 from flowrig.rules.retry import NO_ROW, RAN_OUT, RETRY, SUCCESS
@@ -22,7 +25,17 @@ from flowrig.traffic.trace import Trace
 _NO_REASON: Final = "the recording does not say why"
 
 
-def transcribe(scenario: Scenario, trace: Trace) -> Records:
+def as_recorded(planner: Planner, *, fold: bool, with_callbacks: bool) -> Result:
+    """Return a recording as a result, whose tokens are its messages or, without `fold`, its calls."""
+    trace = planner.loaded.trace
+    if fold and not trace.is_all_inbound:
+        trace.require_messages()
+    scenario = planner.as_recorded(fold=fold, with_callbacks=with_callbacks)
+    notes = (*remarks.on_gaps(trace), *(remarks.on_folding if fold else remarks.on_retries)(trace))
+    return Result.of_run(scenario, _transcribe(scenario, trace), notes if scenario.arrivals else ())
+
+
+def _transcribe(scenario: Scenario, trace: Trace) -> Records:
     """Return the records of a scenario with one source at most, an endpoint step, and receive steps."""
     empty = Recorder().close([], list(scenario.steps), scenario.source_names, None)
     records = _calls(empty, scenario, trace) if scenario.arrivals else empty

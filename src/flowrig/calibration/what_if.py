@@ -1,82 +1,68 @@
-"""Running one question against every model that counts, for a typical run and the range of each figure."""
+"""Answering a question about a recording with every model of it that passes the back-test."""
 
-import math
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
-from flowrig.calibration.models import Calibration
+from flowrig.calibration import remarks
+from flowrig.calibration.findings import findings
+from flowrig.calibration.models import calibrate
+from flowrig.calibration.plans import Model, Planner
+from flowrig.calibration.prediction import Run, predict
 from flowrig.calibration.progress import ProgressMeter
-from flowrig.engine.records import Records
-from flowrig.engine.simulation import simulate
-from flowrig.results.replay import FigureRanges
-from flowrig.results.summary import Summary, summarize
-from flowrig.scenario.model import Scenario
+from flowrig.calibration.question import Question
+from flowrig.calibration.transcript import as_recorded
+from flowrig.clients.functions import with_clients
+from flowrig.results.replay import Replay
+from flowrig.results.result import Result
 
-_SEEDS_OF_THE_BEST: Final = 21
-_SEEDS_OF_A_RIVAL: Final = 5
-_AGREEING: Final = 4
+_CALIBRATION_SHARE: Final = 0.7
 
 
-class Run(NamedTuple):
-    """One run of one model."""
+def what_if(planner: Planner, question: Question, meter: ProgressMeter) -> Replay | None:
+    """Return a typical run of the best model, with the ranges over all of them.
 
-    scenario: Scenario
-    records: Records
-    summary: Summary
+    It is None if only the speed or the scale was changed, and the load played no part in the recording.
+    """
+    loaded, trace = planner.loaded, planner.loaded.trace
+    # Planning without a model finds a mistake in the settings before the search does.
+    receivers = question.scenario(planner, Model({}), {}).receivers.values()
+    is_listening = any(each.recorded for step in receivers for each in step.callbacks)
+    recorded = as_recorded(planner, fold=True, with_callbacks=is_listening)
 
-
-class Prediction(NamedTuple):
-    """What all the runs of all the models came to."""
-
-    typical: list[Run]
-    """A typical run of each model, the best model's first."""
-    ranges: FigureRanges
-    runs: int
-
-
-def predict(calibration: Calibration, scenarios: Sequence[Scenario], meter: ProgressMeter) -> Prediction:
-    """Run each model's scenario with its own seed and those that follow. The best model's comes first."""
-    seeds = [
-        calibration.seeds(_SEEDS_OF_THE_BEST),
-        *[calibration.seeds(_SEEDS_OF_A_RIVAL)] * (len(scenarios) - 1),
-    ]
-    meter.stage(1, sum(seeds))
-    by_model = [_runs(scenario, count, meter) for scenario, count in zip(scenarios, seeds, strict=True)]
-    summaries = [run.summary for runs in by_model for run in runs]
-    meter.finish()
-    return Prediction([_typical(runs) for runs in by_model], _ranges_of(summaries), len(summaries))
-
-
-def _runs(scenario: Scenario, count: int, meter: ProgressMeter) -> list[Run]:
-    """Run a scenario so many times, or fewer if chance proves to play no part in its counts."""
-    runs: list[Run] = []
-    for seed in range(scenario.seed, scenario.seed + count):
-        records = _simulate(seeded := scenario.with_seed(seed))
-        runs.append(Run(seeded, records, summarize(records, seeded)))
-        meter.tick()
-        if (
-            len(runs) >= _AGREEING
-            and len({(run.summary["completed"], run.summary["calls"]) for run in runs}) == 1
-        ):
-            break
-    return runs
-
-
-def _simulate(scenario: Scenario) -> Records:
-    if not scenario.clients:
-        return simulate(scenario)
-    from flowrig.clients.running import simulate_clients  # brings in httpx and greenlet
-
-    return simulate_clients(scenario)
+    calibration = calibrate(loaded, meter, share=_CALIBRATION_SHARE)
+    models = calibration.models
+    if models[0].is_recorded and not question.is_asked:
+        return None
+    if question.keeps_recorded_table:
+        calibration.require_client(exactly=True)
+    plans = [question.scenario(planner, model, calibration.client) for model in models]
+    (best, *others), ranges, runs = predict(
+        [with_clients(plan, question.clients) for plan in plans], len(trace), meter
+    )
+    notes = (
+        *remarks.on_open_question(ranges, recorded),
+        *findings(calibration, models[0]),
+        *remarks.on_ranges(runs, len(models), is_recorded=models[0].is_recorded),
+        *recorded.notes,
+        *remarks.on_callbacks(trace, best.records, is_received=is_listening),
+        *remarks.on_what_if(trace, best.records, question.step, planner.speed),
+        *remarks.on_duplicates(recorded),
+    )
+    result = Result.of_run(best.scenario.with_clients(None), best.records, notes)
+    result.clients = question.clients.names if question.clients else {}
+    return Replay(
+        result,
+        "what if",
+        planner.facts(fold=True),
+        recorded=recorded,
+        tried=question.in_words(planner, best.scenario),
+        ranges=ranges,
+        backtest=calibration.backtest_table(models[0]) if trace.is_timed else None,
+        failed_elsewhere=_failed_expectations(others),
+    )
 
 
-def _ranges_of(summaries: Sequence[Summary]) -> FigureRanges:
-    """Return each figure's lowest and highest value among the runs that have it."""
-    values = {name: [each[name] for each in summaries if not math.isnan(each[name])] for name in summaries[0]}
-    return {name: (min(each, default=math.nan), max(each, default=math.nan)) for name, each in values.items()}
-
-
-def _typical(runs: list[Run]) -> Run:
-    """Return the first run with the median of completed tokens, and then of calls."""
-    outcomes = [(run.summary["completed"], run.summary["calls"]) for run in runs]
-    return runs[outcomes.index(sorted(outcomes)[len(outcomes) // 2])]
+def _failed_expectations(runs: Sequence[Run]) -> dict[str, float]:
+    """Return each line under `expect` that fails in any of these runs, with its figure in the first such."""
+    results = [Result.of_run(run.scenario, run.records) for run in reversed(runs) if run.scenario.expect]
+    return {str(each.expectation): each.value for result in results for each in result.verdicts if not each}

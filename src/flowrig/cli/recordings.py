@@ -35,18 +35,8 @@ _FILTERS: Final = "Filters"
 _WHAT_IF: Final = "What if"
 _KNOWN: Final = "What you know"
 _READ_OPTIONS: Final = (
-    *(
-        "format",
-        "log_format",
-        "encoding",
-        "time",
-        "timezone",
-        "date_order",
-        "duration_unit",
-        "stamped",
-        "strict",
-    ),
-    *("host", "path", "method", "since", "until", "window", "recorded_timeout"),
+    *("format", "log_format", "encoding", "time", "timezone", "date_order", "duration_unit", "stamped"),
+    *("strict", "host", "path", "method", "since", "until", "window", "recorded_timeout"),
 )
 
 
@@ -55,27 +45,43 @@ def _option(panel: str, metavar: str | None, text: str, *names: str) -> Any:
 
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="A log, HAR, cassette or table.")]
+Imported = Annotated[
+    list[str],
+    typer.Argument(metavar="FILE...", help="A recording, or a BPMN or Step Functions file."),
+]
 FormatOption = Annotated[str | None, _option(_READING, "NAME", "The format, where it cannot be told.")]
 LogFormat = Annotated[str | None, _option(_READING, "TEXT", "The server's nginx or Apache format string.")]
-Encoding = Annotated[str | None, _option(_READING, "NAME", "Like cp1250, where it is not recognised.")]
+Encoding = Annotated[
+    str | None, _option(_READING, "NAME", "The encoding, like cp1250, if it is not recognised.")
+]
 Time = Annotated[str | None, _option(_READING, "COLUMN", "The column of times.", "--time")]
-ColumnOption = Annotated[list[str] | None, _option(_READING, "ROLE=NAME", "Like status=rc. Repeatable.")]
-Timezone = Annotated[str | None, _option(_READING, "ZONE", "Of times that state none; default UTC.")]
-DateOrder = Annotated[str | None, _option(_READING, "dmy|mdy", "For dates like 01/02/2027.")]
-DurationUnit = Annotated[str | None, _option(_READING, "s|ms|us|ns", "Of durations that are bare numbers.")]
+ColumnOption = Annotated[
+    list[str] | None, _option(_READING, "ROLE=NAME", "Say what a column holds, like status=rc. Repeatable.")
+]
+Timezone = Annotated[str | None, _option(_READING, "ZONE", "The zone of times that state none; default UTC.")]
+DateOrder = Annotated[str | None, _option(_READING, "dmy|mdy", "The order of day and month in 01/02/2027.")]
+DurationUnit = Annotated[
+    str | None, _option(_READING, "s|ms|us|ns", "The unit of durations that state none.")
+]
 Stamped = Annotated[str | None, _option(_READING, "start|end", "Which end of a request the time is.")]
 StrictReading = Annotated[bool, _option(_READING, None, "Refuse lines that are not requests.", "--strict")]
 Window = Annotated[str | None, _option(_READING, "DURATION", "A repeat within this is a retry; default 2m.")]
 RecordedActions = Annotated[str | None, _option(_KNOWN, "TABLE", "The recorded client's action table.")]
 RecordedTimeout = Annotated[str | None, _option(_KNOWN, "DURATION", "The recorded client's timeout.")]
 Known = Annotated[
-    str | None, _option(_KNOWN, "SETTINGS", "Of the target, like 'capacity: 4'; or a file.", "--known")
+    str | None,
+    _option(_KNOWN, "SETTINGS", "What you know of the service, like 'capacity: 4'; or a file.", "--known"),
 ]
 Host = Annotated[list[str] | None, _option(_FILTERS, "PATTERN", "Keep this host. Repeatable.")]
 Below = Annotated[list[str] | None, _option(_FILTERS, "PATTERN", "Keep this path and all below. Repeatable.")]
 Method = Annotated[list[str] | None, _option(_FILTERS, "NAME", "Keep this method. Repeatable.")]
-Since = Annotated[str | None, _option(_FILTERS, "WHEN", "A moment, or a time after the first request.")]
-Until = Annotated[str | None, _option(_FILTERS, "WHEN", "The same, for the end.")]
+Since = Annotated[
+    str | None, _option(_FILTERS, "WHEN", "Keep from this moment, or from this long after the first request.")
+]
+Until = Annotated[
+    str | None,
+    _option(_FILTERS, "WHEN", "Keep up to this moment, or up to this long after the first request."),
+]
 
 
 @commands.command()
@@ -83,7 +89,7 @@ def replay(
     context: typer.Context,
     files: Files,
     actions: Annotated[
-        str | None, _option(_WHAT_IF, "TABLE", "A table in YAML, or a YAML, CSV or xlsx file.")
+        str | None, _option(_WHAT_IF, "TABLE", "An action table to try: YAML, or a YAML, CSV or xlsx file.")
     ] = None,
     timeout: Annotated[str | None, _option(_WHAT_IF, "DURATION", "A timeout to try.")] = None,
     scenario: Annotated[Path | None, _option(_WHAT_IF, "FILE", "Try a scenario's endpoint step.")] = None,
@@ -99,8 +105,8 @@ def replay(
             show_default=False,
         ),
     ] = None,
-    speed: Annotated[float, typer.Option(help="2 plays the recording in half the time.")] = 1,
-    scale: Annotated[float, typer.Option(help="2 sends each message twice.")] = 1,
+    speed: Annotated[float, _option(_WHAT_IF, "FACTOR", "Play the recording this many times as fast.")] = 1,
+    scale: Annotated[float, _option(_WHAT_IF, "FACTOR", "Send this many times the messages.")] = 1,
     out: Out = None,
     csv: Csv = False,
     har: Har = None,
@@ -191,10 +197,10 @@ def replay(
 @commands.command("import")
 def import_(
     context: typer.Context,
-    files: Files,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The scenario to write.")] = Path(
-        "scenario.yaml"
-    ),
+    files: Imported,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="The scenario to write.")
+    ] = Path("scenario.yaml"),
     force: Annotated[bool, typer.Option("--force", help="Replace that file even if it was edited.")] = False,
     recorded_actions: RecordedActions = None,
     recorded_timeout: RecordedTimeout = None,

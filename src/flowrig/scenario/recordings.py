@@ -72,6 +72,9 @@ class RecordedAnswers(Recorded):
         None,
         description="As the service was doing at that moment, or in sequence; default time if it has any.",
     )
+    assume: Annotated[Literal["mild", "severe"], AnyCase] | None = Field(
+        None, description="The best or the worst case of what the recording leaves open; default in between."
+    )
     own_timeouts: bool = Field(False, description="A recorded timeout ends when it did, not at the step's.")
     without: tuple[Status, ...] | None = Field(
         None, description="Answers to pass over, like [429] where a rate_limit stands for them."

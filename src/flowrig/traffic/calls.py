@@ -11,6 +11,9 @@ from flowrig.traffic.batch import ColumnBatch
 from flowrig.traffic.options import ReadOptions
 from flowrig.traffic.times import RowError
 
+FIRST_FAILURE = 400
+"""In a recording, a lower status is a success."""
+
 _COPIED = (
     *("time", "end", "case", "client", "request_id", "retry_after", "content_type", "label"),
     *("unnamed_id", "span", "caller_span"),

@@ -14,12 +14,12 @@ from flowrig.core.arrays import Ints
 from flowrig.core.errors import TrafficError
 from flowrig.core.units import MINUTE, Duration, duration_option
 from flowrig.rules.codes import FAULTS
+from flowrig.traffic.calls import FIRST_FAILURE
 from flowrig.traffic.shared_requests import Pace, RecordedPolicy, is_shared, match_by_policy
 from flowrig.traffic.timing import CallTimes, estimate_times, micros_of
 
 DEFAULT_WINDOW = Duration(2 * MINUTE)
 
-_FIRST_FAILURE = 400
 _FOR_EVER = np.iinfo(np.int64).max
 _LEAST_DISTINCT = 20
 _MOSTLY = 0.95
@@ -64,7 +64,7 @@ class Folded:
 
 def is_failure(traffic: pd.DataFrame) -> NDArray[np.bool_]:
     """Mark the calls that ended in a fault, or in a status of 400 or more."""
-    return (traffic["fault"].notna() | (traffic["status"].fillna(0) >= _FIRST_FAILURE)).to_numpy(bool)
+    return (traffic["fault"].notna() | (traffic["status"].fillna(0) >= FIRST_FAILURE)).to_numpy(bool)
 
 
 def is_lasting(codes: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -159,7 +159,8 @@ def _has_telling_id(traffic: pd.DataFrame) -> NDArray[np.bool_]:
     ids = traffic["request_id"]
     if ids.notna().any() and ids.dropna().is_unique:
         delivered = traffic["fingerprint"][~is_failure(traffic)]
-        if delivered.nunique() >= max(_LEAST_DISTINCT, _MOSTLY * len(delivered)):
+        has_own_requests = delivered.nunique() >= max(_LEAST_DISTINCT, _MOSTLY * len(delivered))
+        if has_own_requests or traffic.attrs.get("has_proxy_ids"):
             return np.zeros(len(traffic), bool)
     return ids.notna().to_numpy()
 

@@ -72,6 +72,8 @@ class Layout:
             zone=UTC if names.words(name)[-1:] == ["utc"] else producer.zone,
             counts=counts,
             names=[name for name in self.columns if not LOGGED_TEXT.search(name)],
+            has_proxy_ids="request_id" not in self.chosen
+            and any(map(names.may_be_a_proxys_id, self.named("request_id"))),
             omissions={omission: applies(rows) for omission, applies in producer.omissions.items()},
             whole_file_omissions=producer.whole_file_omissions,
         )

@@ -33,11 +33,12 @@ def merged(recordings: list[Recording]) -> pd.DataFrame:
         "format": largest.format,
         "resolution_s": largest.resolution_s,
         "stamped": largest.stamped,
-        # Only the message about a missing status needs these, and pandas copies attrs at every step.
+        "has_proxy_ids": largest.has_proxy_ids,
+        # These are only for messages. They are a tuple, since pandas copies attrs at every step.
         "fields": tuple(
             (each.name, tuple(each.fields[:_MAX_FIELDS_KEPT]))
             for each in recordings
-            if each.calls["status"].null_count == len(each.calls) > 0
+            if each.fields and (each is recordings[0] or each.calls["status"].null_count == len(each.calls))
         ),
         "skipped": sum(recording.skipped for recording in recordings),
     }

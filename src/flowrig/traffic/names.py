@@ -54,6 +54,7 @@ _NAMES = {
     "case": "caseconceptname caseid case casenumber processinstanceid",
 }
 ROLES = {role: names.split() for role, names in _NAMES.items()}
+_PROXY_IDS = ("httpxrequestid", "csxrequestid", "xrequestid", "requestheadersxrequestid", "requestid")
 KNOWN = {name for names in ROLES.values() for name in names}
 
 
@@ -94,6 +95,11 @@ def find(wanted: str, known: list[str], fail: FileError) -> str:
         if "".join(words(name)) == "".join(words(wanted)) != "":
             return name
     raise fail(f"has no column {quote(wanted)}; {suggest(wanted, known)}")
+
+
+def may_be_a_proxys_id(name: str) -> bool:
+    """Return whether a column has the name under which proxies log an ID that they make up for each call."""
+    return plain(name) in _PROXY_IDS
 
 
 def says_start(name: str) -> bool:

@@ -11,6 +11,12 @@ MAX_ROWS = 20_000_000
 OptionSyntax = Literal["python", "scenario", "shell"]
 
 
+def named(*options: str) -> str:
+    """Return the names of options for a message that may be read in a shell or in Python."""
+    flags = " and ".join(f"--{option.replace('_', '-')}" for option in options)
+    return f"{flags} (in Python, {' and '.join(f'{option}=' for option in options)})"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The options of `read_traffic`, as the format readers receive them."""

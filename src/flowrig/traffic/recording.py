@@ -39,9 +39,10 @@ class Recording:
     name: str
     format: str
     calls: pa.Table  # `time` is in nanoseconds since 1970, and MISSING throughout a sequence
-    fields: Sequence[str]
+    fields: Sequence[str]  # the names of its columns or keys, if it has any
     resolution_s: float | None  # the step of the times as they were logged
     stamped: Literal["start", "end"] | None  # None where the format does not tell
+    has_proxy_ids: bool
     skipped: int = 0
     is_blank: bool = False
 
@@ -99,8 +100,9 @@ def _recording(
     for omission, applies in last.whole_file_omissions.items():
         calls = _without(calls, applies(calls), omission.reason, skipped, last.counts)
     _report(skipped, len(calls), options)
-    fields = last.names or list(last.fields)
-    return Recording(skipped.file, form, calls, fields, resolution, stamped, skipped.total)
+    return Recording(
+        skipped.file, form, calls, last.names, resolution, stamped, last.has_proxy_ids, skipped.total
+    )
 
 
 def _requests(

@@ -146,9 +146,8 @@ class RecordingFile:
         ):
             size = 0
             self._check_size(self.path.stat().st_size, max_bytes)
-            while block := text.read(
-                _BLOCK if size else HEAD_SIZE
-            ):  # telling the format needs only the first
+            # The first block is small, since telling the format needs no more.
+            while block := text.read(_BLOCK if size else HEAD_SIZE):
                 rest = text.readline(LONGEST_LINE) if whole_lines else ""
                 if len(rest) == LONGEST_LINE:
                     raise self.too_long_a_line()

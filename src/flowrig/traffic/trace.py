@@ -18,6 +18,8 @@ from flowrig.core.units import LONGEST, MILLISECOND, SECOND, Duration
 from flowrig.traffic.filters import url_parts
 from flowrig.traffic.folding import DEFAULT_WINDOW, Folded, codes_of, fold_retries, is_failure
 from flowrig.traffic.inbound import Inbound, is_inbound, read_inbound
+from flowrig.traffic.names import listed
+from flowrig.traffic.options import named
 from flowrig.traffic.shared_requests import RecordedPolicy
 from flowrig.traffic.timeouts import came_too_late, repeated_though_answered
 from flowrig.traffic.timing import CallTimes, estimate_times, micros_of
@@ -58,6 +60,11 @@ class Messages:
     def last_calls(self) -> Ints:
         """The row of each message's last call."""
         return self.calls[self.bounds[1:] - 1]
+
+    @cached_property
+    def previous(self) -> Ints:
+        """The row of the call that each one retries, or -1 for a first try."""
+        return np.where(self.attempt > 0, self.calls[self.bounds[self.of_call] + self.attempt - 1], -1)
 
     def from_call(self, row: int) -> list[int]:
         """Return the rows of a call and of the retries after it."""
@@ -164,6 +171,24 @@ class Trace:
         """Whether the log tells retries from new messages, in all but a negligible share of its calls."""
         return max(self.folded.in_doubt, self._given_up_unseen) <= _NEGLIGIBLE * len(self)
 
+    @property
+    def how_to_tell_messages(self) -> str:
+        """The advice, as a clause, for a log that does not tell retries from new messages."""
+        if self._given_up_unseen > self.folded.in_doubt:
+            return f"state the recorded client's timeout with {named('recorded_timeout')}"
+        if fields := dict(self.calls.attrs.get("fields", ())).get(self.calls["file"].iloc[0]):
+            naming = (
+                f"if one of its fields ({listed(fields)}) is such an ID, name it with --column "
+                "request_id=NAME (in Python, columns=)"
+            )
+        else:
+            naming = (
+                f"if the lines end in one, name it with {named('log_format')}, as in "
+                "'... $request_time $http_idempotency_key'"
+            )
+        policy = f"state the recorded client's policy with {named('recorded_actions')}"
+        return f"{policy}, or log an ID that a retry keeps; {naming}"
+
     @cached_property
     def _given_up_unseen(self) -> int:
         count = 0 if self.policy.timeout else repeated_though_answered(self.calls)
@@ -175,21 +200,19 @@ class Trace:
         if folded.in_doubt > tolerated * len(self):
             problem = (
                 f"the log cannot tell retries from new messages: {counted(folded.in_doubt, 'call')} failed "
-                "with the same client, URL and body as many others, and without an ID. State the recorded "
-                "client's policy with --recorded-actions (recorded_actions), or log an ID that a retry "
-                "keeps. If the lines end in one, name it with --log-format (log_format), as in "
-                "'... $request_time $http_idempotency_key'"
+                "with the same client, URL and body as many others, and without an ID that comes again; "
+                f"{self.how_to_tell_messages}"
             )
         elif self._given_up_unseen > tolerated * len(self):
             problem = (
                 f"{counted(self._given_up_unseen, 'slow call')} succeeded and were sent again, so the "
                 "client gave up on them without the log showing when. State its timeout with "
-                "--recorded-timeout (recorded_timeout)"
+                f"{named('recorded_timeout')}"
             )
         elif folded.missed > _MOST_MISSED * folded.matched + _FEW:
             problem = (
                 f"the stated policy calls for {counted(folded.missed, 'retry', 'retries')} that the log does "
-                "not show; check the retries and delays in --recorded-actions (recorded_actions)"
+                f"not show; check the retries and delays in {named('recorded_actions')}"
             )
         else:
             return

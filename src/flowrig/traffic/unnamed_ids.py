@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from flowrig.traffic import text
+from flowrig.traffic.calls import FIRST_FAILURE
 
-_FIRST_FAILURE = 400
 _MAX_REUSED_SHARE = 0.02
 
 
@@ -23,7 +23,7 @@ def act_as_idempotency_keys(calls: pa.Table) -> bool:
     ids = calls["unnamed_id"]
     if ids.null_count == len(ids):
         return False
-    delivered = ids.filter(pc.less(calls["status"], _FIRST_FAILURE)).drop_null()
+    delivered = ids.filter(pc.less(calls["status"], FIRST_FAILURE)).drop_null()
     distinct = pc.count_distinct(ids).as_py()
     repeats = len(ids) - ids.null_count - distinct
     if not repeats or (distinct == 1 and not len(delivered)):  # one word could be the failing server's name

@@ -9,9 +9,11 @@ import numpy as np
 
 from flowrig.calibration.inference.observed import Observed
 from flowrig.calibration.inference.rounding import rounded, written
-from flowrig.core.arrays import Ints
+from flowrig.core.arrays import Ints, Mask
 from flowrig.core.units import MILLISECOND, Share
 from flowrig.rules.codes import MAY_HAVE_WORKED, TIMEOUT, Code
+from flowrig.traffic.folding import is_lasting
+from flowrig.traffic.history import ENOUGH_RETRIES, MAY_LAST, ONLY_JUST_LATE
 from flowrig.traffic.trace import UNKNOWN, Trace
 
 _LEAST_FOR_OWN_LATENCY: Final = 5
@@ -19,7 +21,7 @@ _SAMPLED_AT: Final = [*range(2, 94, 4), 95, 98]
 _Z_95: Final = 1.645
 _Z_99: Final = 2.326
 _INSTANT: Final = 2 * MILLISECOND
-_ONLY_JUST: Final = 1.02
+_NEARLY_ALWAYS: Final = 0.9
 
 
 class Severity(IntEnum):
@@ -37,7 +39,10 @@ def failure(observed: Observed, rows: Ints, severity: Severity) -> dict[str, Any
     """
     code = int(observed.codes[rows[0]])
     if severity == Severity.MILD and code == TIMEOUT and observed.client_timeout:
-        return {"status": str(HTTPStatus.OK.value), "latency": written(_ONLY_JUST * observed.client_timeout)}
+        return {
+            "status": str(HTTPStatus.OK.value),
+            "latency": written(ONLY_JUST_LATE * observed.client_timeout),
+        }
     may_be_done = code in MAY_HAVE_WORKED and observed.turned_away[rows].mean() < 0.5
     return {"status": str(Code(code))} | (
         {"applied": True} if may_be_done and severity != Severity.MILD else {}
@@ -48,6 +53,13 @@ def usual_answers(
     observed: Observed, rows: Ints, timed: Ints, severity: Severity, mean: float | None
 ) -> dict[str, Any]:
     """Return `responses` from the calls in `rows`, and `latency` from those in `timed`, scaled to `mean`."""
+    repeated = _repeated_codes(observed, rows)
+    lasting = [
+        code
+        for code in np.unique(observed.codes[rows]).tolist()
+        if _lasts(observed, rows, repeated, code, severity)
+    ]
+    rows = rows[~np.isin(repeated, lasting)]  # those were not drawn anew
     codes, counts = np.unique(observed.codes[rows], return_counts=True)
     commonest = rows[observed.codes[rows] == codes[counts.argmax()]]
     # In thousandths, or finer for a rare answer; the commonest takes up what rounding leaves.
@@ -60,12 +72,33 @@ def usual_answers(
         own = rows[observed.codes[rows] == code]
         more = own_latency(observed, own, commonest)
         apart += [code] if more else []
-        answer = more | failure(observed, own, severity)
+        answer = more | failure(observed, own, severity) | ({"lasting": True} if code in lasting else {})
         answers.append({"status": answer.pop("status"), "share": str(Share(round(share, 10))), **answer})
     latency = _latency(_durations(observed, timed[~np.isin(observed.codes[timed], apart)]), mean)
     is_plain = all(len(answer) == 2 for answer in answers)
     responses = {answer["status"]: answer["share"] for answer in answers} if is_plain else answers
     return ({"latency": latency} if latency else {}) | {"responses": responses}
+
+
+def comes_again(is_repeated: Mask) -> bool:
+    """Return whether enough retries of a failure were made, and nearly all got that failure again."""
+    return len(is_repeated) >= ENOUGH_RETRIES and bool(is_repeated.mean() > _NEARLY_ALWAYS)
+
+
+def _repeated_codes(observed: Observed, rows: Ints) -> Ints:
+    """Return the answer that each of these calls retries, if that call is among them too, or else 0."""
+    previous = observed.previous[rows]
+    return np.where(np.isin(previous, rows), observed.codes[previous], 0)
+
+
+def _lasts(observed: Observed, rows: Ints, repeated: Ints, code: int, severity: Severity) -> bool:
+    """Return whether a message that got this answer gets it again, as when its own content is the cause."""
+    has_code = observed.codes[rows] == code
+    if has_code.all():
+        return False
+    if len(again := has_code[repeated == code]) >= ENOUGH_RETRIES:
+        return comes_again(again) and bool(has_code[repeated == 0].mean() < 0.5)
+    return bool(is_lasting(np.array(code))) or (severity == Severity.SEVERE and code in MAY_LAST)
 
 
 def script(trace: Trace) -> list[str] | None:

@@ -9,6 +9,7 @@ from typing import Any, Final
 import numpy as np
 
 from flowrig.calibration.inference.answers import Severity, own_latency, script, usual_answers
+from flowrig.calibration.inference.hidden_limit import hidden_limit
 from flowrig.calibration.inference.limits import Limit
 from flowrig.calibration.inference.observed import Observed
 from flowrig.calibration.inference.open_loop import ServerPool
@@ -53,11 +54,15 @@ class Candidates:
     @property
     def shows_load(self) -> bool:
         """Whether failures came from the load, so that the recorded answers are no guide to another."""
-        queueing, is_limited = self.queueing, all(limit.code for limit in self._limits)
-        is_overloaded = (
+        return all(limit.code for limit in self._limits) or self.is_overloaded
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether calls grew slower until they timed out."""
+        queueing = self.queueing
+        return bool(
             queueing and queueing.is_gradual and (queueing.in_episode & self._observed.censored).any()
         )
-        return bool(is_limited or is_overloaded)
 
     def __iter__(self) -> Iterator[tuple[dict[str, Any], bool]]:
         """Yield each model, the likeliest first, and whether it is only there to bound the others."""
@@ -77,6 +82,11 @@ class Candidates:
             if (settings := self._with_known(self._settings(account))) not in seen:
                 seen.append(settings)
                 yield settings, account.severity != Severity.LIKELY
+        if not best.limit.code and (hidden := hidden_limit(self._observed, self._outages_of(best))):
+            yield (
+                self._with_known(self._settings(best, hidden.outages) | {"rate_limit": hidden.settings}),
+                True,
+            )
 
     @property
     def unexplained_refusals(self) -> int:
@@ -109,12 +119,14 @@ class Candidates:
             )
         return self._outages[key]
 
-    def _settings(self, account: _Account) -> dict[str, Any]:
+    def _settings(self, account: _Account, in_place: list[FoundOutage] | None = None) -> dict[str, Any]:
+        """Return the target of an account, with the outages `in_place` of its own if they are given."""
         observed, limit, severity = self._observed, account.limit, account.severity
         workers, outages = self._workers(account), self._outages_of(account)
         is_usual = ~self._explained(account)
         for outage in outages:
             is_usual[outage.rows] = False
+        outages = outages if in_place is None else in_place
         usual = np.flatnonzero(
             next(each for each in (is_usual, ~observed.failed, observed.failed) if each.any())
         )

@@ -33,6 +33,8 @@ class Observed:
     codes: Ints
     failed: Mask
     turned_away: Mask
+    previous: Ints
+    """The position of the call that each one retries, or -1 for a first try."""
 
     @classmethod
     def of(cls, trace: Trace) -> Self:
@@ -45,8 +47,17 @@ class Observed:
             and bool(is_crowded or ((trace.starts + trace.zero) % SECOND).any())
         )
         starts, rows = trace.arrivals(fold=False, spread=is_spread)
-        columns = (trace.durations, trace.codes, trace.failed, trace.turned_away)
-        return cls(trace, is_spread, starts, *(column[rows] for column in columns))  # type: ignore[arg-type]
+        previous = trace.messages.previous[rows]
+        return cls(
+            trace,
+            is_spread,
+            starts,
+            trace.durations[rows],
+            trace.codes[rows],
+            trace.failed[rows],
+            trace.turned_away[rows],
+            np.where(previous < 0, -1, rows.argsort()[previous]),
+        )
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -1,12 +1,13 @@
 """Finding the periods in which a service gave one failure to all of its calls, or to a share of them."""
 
 import math
+from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy  # type: ignore[import-untyped]
 
-from flowrig.calibration.inference.answers import Severity, failure, own_latency
+from flowrig.calibration.inference.answers import Severity, comes_again, failure, own_latency
 from flowrig.calibration.inference.observed import Observed
 from flowrig.calibration.inference.rounding import period, roundest, written_share
 from flowrig.core.arrays import Ints, Mask
@@ -18,6 +19,7 @@ _LEAST_FAILURES: Final = 3
 _ENOUGH_FOR_A_RATE: Final = 30
 _FEE_FOR_AN_EDGE: Final = 2.0
 _LEAST_RISE: Final = 0.02
+_CALM: Final = 0.25
 
 
 class FoundOutage(NamedTuple):
@@ -63,12 +65,24 @@ def find_outages(observed: Observed, among: Mask, explained: Mask) -> list[Found
     unexplained, left = observed.failed & ~explained, among.copy()
     codes, counts = np.unique(observed.codes[unexplained & among], return_counts=True)
     for code in codes[(-counts).argsort(kind="stable")][: (counts >= _LEAST_FAILURES).sum()].tolist():
-        rows, has_code = np.flatnonzero(left), unexplained & (observed.codes == code)
-        for outage in _outages_of(code, observed.starts, rows, has_code[rows]):
+        has_code = unexplained & (observed.codes == code)
+        rows = np.flatnonzero(left & ~_hopeless_retries(observed, has_code))
+        was_limited = (observed.codes == HTTPStatus.TOO_MANY_REQUESTS) & ~has_code
+        for outage in _outages_of(code, observed.starts, rows, has_code[rows], was_limited[rows]):
             found.append(outage)
             left[outage.rows] &= ~has_code[outage.rows]
     least = sorted((len(outage.rows) * outage.share for outage in found), reverse=True)[:_MOST_OUTAGES]
     return [outage for outage in found if len(outage.rows) * outage.share >= least[-1]][:_MOST_OUTAGES]
+
+
+def _hopeless_retries(observed: Observed, has_code: Mask) -> Mask:
+    """Mark the retries of a failure that comes again and again, while other messages get through."""
+    first_tries = np.flatnonzero(observed.previous < 0)
+    is_calm = np.zeros(len(observed), bool)
+    for first, stop, _ in find_periods(has_code[first_tries]).periods:
+        is_calm[first_tries[first] :] = has_code[first_tries[first:stop]].mean() < _CALM
+    retries = is_calm & (observed.previous >= 0) & (is_calm & has_code)[observed.previous]
+    return retries & comes_again(has_code[retries])
 
 
 def _merged(periods: list[RatePeriod], hit: Mask) -> list[RatePeriod]:
@@ -98,11 +112,18 @@ def _merged(periods: list[RatePeriod], hit: Mask) -> list[RatePeriod]:
     return merged
 
 
-def _outages_of(code: int, starts: Ints, rows: Ints, hit: Mask) -> list[FoundOutage]:
+def _outages_of(code: int, starts: Ints, rows: Ints, hit: Mask, was_limited: Mask) -> list[FoundOutage]:
+    """Return the periods in which these calls were `hit` clearly more often than is usual."""
     periods = _merged(find_periods(hit).periods, hit)
     rates = [float(hit[first:stop].mean()) for first, stop, _ in periods]
     enough = min(_ENOUGH_FOR_A_RATE, max(stop - first for first, stop, _ in periods) // 4)
-    usual = min(rate for rate, (first, stop, _) in zip(rates, periods, strict=True) if stop - first >= enough)
+    # A period in which a rate limit refused most calls had little chance to show this failure.
+    telling = [
+        rate
+        for rate, (first, stop, _) in zip(rates, periods, strict=True)
+        if stop - first >= enough and was_limited[first:stop].mean() < 0.5
+    ]
+    usual = min(telling, default=1)
     usual = usual if usual < 1 else min(rates)
     found = []
     for rate, (first, stop, is_outage) in zip(rates, periods, strict=True):

@@ -185,7 +185,7 @@ def _series(waits: list[float], errors: list[float], counts: Ints) -> dict[str, 
         return {"delay": text(steady)}
     if all(waits):
         factors = [later / earlier for earlier, later in pairwise(waits[:3])]
-        for factor in dict.fromkeys([float(round(sum(factors) / len(factors))), round(factors[0], 1)]):
+        for factor in dict.fromkeys([round(sum(factors) / len(factors)), round(factors[0], 1)]):
             grown = [factor**nth for nth in range(len(waits))]
             delay = (
                 float(np.average(np.divide(waits, grown), weights=counts)) if factor >= _LEAST_BACKOFF else 0

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from flowrig.core.arrays import Ints
 from flowrig.core.units import MILLISECOND, SECOND
 from flowrig.traffic.folding import is_lasting
-from flowrig.traffic.history import DrawFraction, History, ServicePeriod, evidence, histories_of, troubles
+from flowrig.traffic.history import (
+    MAY_LAST,
+    Assumption,
+    DrawFraction,
+    History,
+    ServicePeriod,
+    evidence,
+    histories_of,
+    troubles,
+)
 from flowrig.traffic.trace import Trace
 
 FEW_CALLS: Final = 10
@@ -21,8 +30,9 @@ FEW_CALLS: Final = 10
 class RecordedResponses:
     """Picks a row of the recording for each call. A row that is `passed_over` is never picked."""
 
-    def __init__(self, trace: Trace, passed_over: NDArray[np.bool_]) -> None:
+    def __init__(self, trace: Trace, passed_over: NDArray[np.bool_], assume: Assumption) -> None:
         self._trace, self._starts, self._passed_over = trace, trace.starts.data, passed_over
+        self._assume = assume
         self._by_host: dict[int, dict[int | None, History]] = {}
         self._taken: dict[int, int] = {}
 
@@ -81,21 +91,25 @@ class RecordedResponses:
         draw: DrawFraction,
     ) -> int:
         """Return a row for a call outside outages, where the message's own calls say the most about it."""
-        trace, starts = self._trace, self._starts
+        starts = self._starts
         usual = [row for row in own if not history.at(starts[row]).is_outage]
         if same_attempt is not None and history.at(starts[same_attempt]) is period:
             row = same_attempt
-        elif (
-            usual
-            and not any(self._is_final_answer[row] for row in usual)
-            and trace.codes[usual[-1]] != HTTPStatus.TOO_MANY_REQUESTS
-            and (then := history.at(starts[usual[-1]])).has_lasting_failures(len(own))
-            and (then is period or len(usual) == len(own))
-        ):
+        elif usual and self._fails_again(history, period, own, usual):
             return usual[-1]
         else:
             row = period.typical_call(moment, draw)
         return self._with_own_final_answer(row, usual, moment)
+
+    def _fails_again(self, history: History, period: ServicePeriod, own: list[int], usual: list[int]) -> bool:
+        """Return whether a message's failure is its own. `usual` are its calls outside outages."""
+        code, then = int(self._trace.codes[usual[-1]]), history.at(self._starts[usual[-1]])
+        if code == HTTPStatus.TOO_MANY_REQUESTS or any(self._is_final_answer[row] for row in usual):
+            return False
+        may_last = self._assume == "severe" and code in MAY_LAST and then.shows_no_retries(code)
+        return (may_last or then.has_lasting_failures(len(own))) and (
+            then is period or len(usual) == len(own)
+        )
 
     def _with_own_final_answer(self, row: int, own: list[int], moment: int) -> int:
         """Return the message's own 201 or 404 in place of another message's, if it got one."""
@@ -119,7 +133,7 @@ class RecordedResponses:
         host = int(trace.hosts[row])
         if host not in self._by_host:
             rows = evidence(trace, self._troubled, self._rows_by_host[host])
-            self._by_host[host] = histories_of(trace, self._troubled, rows)
+            self._by_host[host] = histories_of(trace, self._troubled, rows, self._assume)
         histories = self._by_host[host]
         return histories.get(int(trace.routes[row])) or histories[None]
 
@@ -139,4 +153,4 @@ class RecordedResponses:
 
     @cached_property
     def _whole(self) -> History:
-        return History.of(self._trace, np.flatnonzero(~self._passed_over))
+        return History.of(self._trace, np.flatnonzero(~self._passed_over), self._assume)

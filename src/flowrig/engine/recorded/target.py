@@ -1,6 +1,7 @@
 """A target that answers from a recording. This module brings in pandas, so it is loaded only when needed."""
 
 from functools import lru_cache, partial
+from http import HTTPStatus
 from itertools import cycle
 
 import numpy as np
@@ -15,6 +16,7 @@ from flowrig.engine.targets.modelled import ModelledTarget
 from flowrig.engine.tokens import Token
 from flowrig.engine.world import World
 from flowrig.rules.codes import TIMEOUT
+from flowrig.traffic.history import ONLY_JUST_LATE
 from flowrig.traffic.trace import UNKNOWN
 
 
@@ -30,6 +32,7 @@ class RecordedTarget(ModelledTarget):
         if recorded.by == "time" and not trace.is_timed:
             raise scenario.error((*where, "by"), "the recording has no times; write by: attempt")
         self._own_timeouts = recorded.own_timeouts
+        self._answers_timeouts = recorded.assume == "mild" and not recorded.own_timeouts
         self._limit_stands_in = bool(recorded.without and self.settings.rate_limit)
         self._codes, self._durations, self._waits = (
             trace.codes.data,
@@ -41,8 +44,8 @@ class RecordedTarget(ModelledTarget):
         own = [at for at, each in sources_on(recorded, scenario).items() if trace_of(each, scenario) is trace]
         self._rows, self._arrivals = arrivals.rows_from(own).data, arrivals.moments.data
         if recorded.by == "attempt" or not trace.is_timed:
-            if recorded.without:
-                raise scenario.error((*where, "without"), "this goes with by: time only; remove it")
+            for setting in (each for each in ("without", "assume") if getattr(recorded, each)):
+                raise scenario.error((*where, setting), "this goes with by: time only; remove it")
             self._in_turn = cycle(trace.messages.first_calls.data)
             self._row_by_request: dict[int, int] = {}
             self.respond = self._by_attempt
@@ -50,7 +53,7 @@ class RecordedTarget(ModelledTarget):
             passed_over = np.isin(trace.codes, recorded.without or ())
             if passed_over.all():
                 raise scenario.error((*where, "without"), "the recording has no other answer; remove this")
-            self._responses = RecordedResponses(trace, passed_over)
+            self._responses = RecordedResponses(trace, passed_over, recorded.assume)
             self._draw = world.streams.fraction(f"targets.{name}.recorded")
             self.respond = self._by_time
 
@@ -87,6 +90,8 @@ class RecordedTarget(ModelledTarget):
 
     def _reply_in(self, row: int) -> Reply:
         code, duration, wait = self._codes[row], self._durations[row], self._waits[row]
+        if code == TIMEOUT and duration > 0 and self._answers_timeouts:
+            code, duration = HTTPStatus.OK.value, round(duration * ONLY_JUST_LATE)
         latency = self.latency if duration == UNKNOWN else lambda key: duration
         applied = NOT_APPLIED if self._trace.turned_away[row] else applied_after(code)
         return Reply(code, applied, latency, None if wait == UNKNOWN else wait)

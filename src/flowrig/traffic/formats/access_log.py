@@ -44,7 +44,13 @@ def with_log_format(log_format: str, file: RecordingFile) -> Format:
 
     def read(source: RecordingFile, options: ReadOptions) -> Iterator[ColumnBatch]:
         for numbers, groups in matched_blocks(source, layout.pattern):
-            yield ColumnBatch(numbers, layout.fields(groups), layout.duration_unit, layout.stamps_end)
+            yield ColumnBatch(
+                numbers,
+                layout.fields(groups),
+                layout.duration_unit,
+                layout.stamps_end,
+                has_proxy_ids=layout.has_proxy_ids,
+            )
 
     return Format(ACCESS_LOG.name, lambda source: opens_with(source, layout.pattern), read)
 
@@ -89,7 +95,7 @@ def _as_envoy(numbers: Ints, fields: dict[str, pa.Array]) -> ColumnBatch | None:
         "status": abandoned(fields["status"], gave_up),
     }
     omissions = {TCP_CONNECTION: text.matches(fields["request"], "^- - -$")}
-    return ColumnBatch(numbers, own, SECONDS_IN["ms"], omissions=omissions)
+    return ColumnBatch(numbers, own, SECONDS_IN["ms"], has_proxy_ids=True, omissions=omissions)
 
 
 ACCESS_LOG = Format("access_log", lambda source: opens_with(source, _LINE), _read)

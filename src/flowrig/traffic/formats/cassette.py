@@ -9,7 +9,8 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from flowrig.traffic.batch import ColumnBatch, Format, fields_of
-from flowrig.traffic.formats.headers import header_fields, part
+from flowrig.traffic.formats.documents import part
+from flowrig.traffic.formats.headers import header_fields
 from flowrig.traffic.formats.json_records import load_document
 from flowrig.traffic.names import SECONDS_IN
 from flowrig.traffic.options import ReadOptions

@@ -11,7 +11,8 @@ import numpy as np
 from flowrig.rules.codes import SUCCESSFUL
 from flowrig.traffic import text
 from flowrig.traffic.batch import ColumnBatch, Format, chunked
-from flowrig.traffic.formats.headers import header_fields, mapping, part
+from flowrig.traffic.formats.documents import mapping, part
+from flowrig.traffic.formats.headers import header_fields
 from flowrig.traffic.formats.json_records import Record, load_document
 from flowrig.traffic.names import SECONDS_IN
 from flowrig.traffic.options import ReadOptions

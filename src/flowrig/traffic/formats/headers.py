@@ -1,5 +1,7 @@
 """The few headers that a replay needs. No other header is kept."""
 
+from flowrig.traffic.formats.documents import items
+
 # Best first. An ID that the server or a tracer makes up differs on each retry, so none is listed.
 _REQUEST_IDS = (
     "idempotency-key",
@@ -25,23 +27,6 @@ def header_fields(request: object, response: object) -> dict[str, object]:
         "content_type": sent.get("content-type"),
         "retry_after": received.get("retry-after"),
     }
-
-
-def mapping(value: object) -> dict[str, object]:
-    """Return a value if it is a mapping, or else an empty mapping."""
-    return value if isinstance(value, dict) else {}
-
-
-def items(value: object) -> list[object]:
-    """Return a value if it is a list, or else an empty list."""
-    return value if isinstance(value, list) else []
-
-
-def part(document: object, *path: str) -> object:
-    """Return what lies at a path of keys, or None if the document has no such path."""
-    for key in path:
-        document = mapping(document).get(key)
-    return document
 
 
 def _by_name(headers: object) -> dict[str, object]:

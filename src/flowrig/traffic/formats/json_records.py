@@ -5,16 +5,17 @@ import re
 from collections.abc import Callable, Iterator
 
 from flowrig.traffic import names
-from flowrig.traffic.formats.headers import mapping, part
+from flowrig.traffic.formats.documents import mapping, part
 from flowrig.traffic.source import MIB, RecordingFile
 
 Record = dict[str, object]
 Reducer = Callable[[Record], object]
 
+NOT_JSON = "could not be read as JSON"
+
 _MAX_DOCUMENT_BYTES = 512 * MIB
 _SPREAD_OVER_LINES = re.compile(r"\[\s*[{\[\]]|\{\s*\n|\{[^\n]*(?:\Z|(?:[\[{:]|[^}\s],) *\n)")
 _BETWEEN_RECORDS = re.compile(r"[\s,\[\]]*")
-_NOT_JSON = "could not be read as JSON"
 # Where CloudWatch, Splunk, Datadog, Elasticsearch, Azure and Google put the records that a query found.
 _RESULT_KEYS = frozenset(
     {"events", "logEvents", "results", "data", "logs", "hits", "records", "entries", "tables"}
@@ -103,7 +104,7 @@ def _one_a_line(source: RecordingFile, decoder: json.JSONDecoder) -> Iterator[tu
             else:
                 unread.append(row)
         if unread:
-            source.skip_lines(_NOT_JSON, numbers[unread], lines.take(unread))
+            source.skip_lines(NOT_JSON, numbers[unread], lines.take(unread))
 
 
 def _with_nginx_escapes(decoder: json.JSONDecoder, content: str) -> object:
@@ -126,4 +127,4 @@ def _spread(source: RecordingFile, decoder: json.JSONDecoder) -> Iterator[tuple[
         if isinstance(value, dict):
             yield line, value
         else:
-            source.skipped.add_unreadable(_NOT_JSON, line)
+            source.skipped.add_unreadable(NOT_JSON, line)

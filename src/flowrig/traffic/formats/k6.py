@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from flowrig.traffic.batch import ColumnBatch, Format, fields_of
-from flowrig.traffic.formats.headers import mapping, part
+from flowrig.traffic.formats.documents import mapping, part
+from flowrig.traffic.formats.json_records import NOT_JSON
 from flowrig.traffic.names import SECONDS_IN
 from flowrig.traffic.options import ReadOptions
 from flowrig.traffic.producers.load_tests import K6_METRIC
@@ -26,7 +27,7 @@ def _read(source: RecordingFile, options: ReadOptions) -> Iterator[ColumnBatch]:
             try:
                 point = mapping(json.loads(content))
             except ValueError:
-                source.skipped.add_unreadable("could not be read as JSON", line)
+                source.skipped.add_unreadable(NOT_JSON, line)
                 continue
             if (point.get("type"), point.get("metric")) == ("Point", K6_METRIC):
                 requests[line] = _record(mapping(point.get("data")))

@@ -49,6 +49,7 @@ class LineLayout:
     pattern: str
     duration_unit: float | None
     stamps_end: bool
+    has_proxy_ids: bool
 
     def fields(self, groups: dict[str, pa.Array]) -> dict[str, pa.Array]:
         """Return the pattern's groups by role, with a separately logged fraction or zone in the time."""
@@ -101,7 +102,7 @@ def compile_log_format(written: str, fail: FileError) -> LineLayout:
         role = unused.pop(piece.name, None)
         pattern += f"(?P<{role}>{shape})" if role else f"(?:{shape})"
     unit = names.unit_in(roles.get("duration", "")) or 1
-    return LineLayout(f"^{pattern}$", unit, stamps_end)
+    return LineLayout(f"^{pattern}$", unit, stamps_end, names.may_be_a_proxys_id(roles.get("request_id", "")))
 
 
 def _with_one_time(pieces: list[str | _Field]) -> tuple[list[str | _Field], bool]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from flowrig.traffic.batch import ColumnBatch, Format
-from flowrig.traffic.formats.headers import items, mapping, part
+from flowrig.traffic.formats.documents import items, mapping, part
 from flowrig.traffic.formats.json_records import Record
 from flowrig.traffic.formats.spans import HttpSpan, http_span, read_spans, whole_number
 from flowrig.traffic.options import ReadOptions

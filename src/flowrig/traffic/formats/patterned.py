@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from flowrig.core.arrays import Ints
 from flowrig.traffic import text
 from flowrig.traffic.source import RecordingFile
 
@@ -20,9 +19,9 @@ def opens_with(source: RecordingFile, pattern: str) -> bool:
     return bool(text.matches(source.first_lines, pattern).any())
 
 
-def matched(
-    source: RecordingFile, pattern: str, numbers: NDArray[np.int64], lines: pa.Array
-) -> tuple[NDArray[np.int64], dict[str, pa.Array]]:
+def _matched(
+    source: RecordingFile, pattern: str, numbers: Ints, lines: pa.Array
+) -> tuple[Ints, dict[str, pa.Array]]:
     """Return the numbers and named groups of the lines that have a `time`, and count the rest as skipped."""
     groups = text.extract(lines, pattern)
     found = text.present(groups["time"])
@@ -32,8 +31,6 @@ def matched(
     return numbers[found], {name: values.filter(found) for name, values in groups.items()}
 
 
-def matched_blocks(
-    source: RecordingFile, pattern: str
-) -> Iterator[tuple[NDArray[np.int64], dict[str, pa.Array]]]:
-    """Yield what `matched` gives for each block of a file's lines."""
-    return (matched(source, pattern, numbers, lines) for numbers, lines in source.line_blocks())
+def matched_blocks(source: RecordingFile, pattern: str) -> Iterator[tuple[Ints, dict[str, pa.Array]]]:
+    """Yield the numbers and named groups of each block's lines that follow a pattern with a `time`."""
+    return (_matched(source, pattern, numbers, lines) for numbers, lines in source.line_blocks())

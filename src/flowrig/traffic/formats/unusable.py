@@ -27,6 +27,9 @@ _UNUSABLE = {
     rb'(?s)\A\{\s*"(?:metrics|root_group|options|state)"\s*:\s*\{.*"(?:http_req\w+|root_group)"': (
         "is k6's summary, which has only totals; give what `k6 run --out json=FILE` writes"
     ),
+    rb"(?ms)^(?:steps|process):.*^(?:arrivals|targets):|^(?:arrivals|targets):.*^(?:steps|process):": (
+        "is a scenario, not a recording; run it with flowrig run, or try it on a recording with --scenario"
+    ),
     rb"\Atls \d\.\d \d{4}-\S+ net/": (
         "is a Network Load Balancer's log, which has connections but no requests; give the server's log"
     ),

@@ -75,7 +75,10 @@ def _entries(
     # The standard's time-taken is in seconds, but Microsoft's servers write whole milliseconds.
     in_seconds = "duration" in fields and text.matches(fields["duration"], r"\.").any()
     unit = names.SECONDS_IN["s" if in_seconds else "ms"]
-    yield ColumnBatch(numbers[whole], fields, unit, stamps_end=True, zone=UTC, names=header)
+    has_proxy_ids = names.may_be_a_proxys_id(names.best("request_id", header) or "")
+    yield ColumnBatch(
+        numbers[whole], fields, unit, stamps_end=True, zone=UTC, names=header, has_proxy_ids=has_proxy_ids
+    )
 
 
 def _cells(lines: pa.Array, width: int) -> pa.Array:
