@@ -147,3 +147,28 @@ def test_a_task_without_a_target_gets_one_of_its_name_also_over_http():
     scenario = flowrig.load(SCENARIO).replace({"arrivals": {"at": ["0s"]}})
     result = flowrig.run(scenario, targets={"Charge the card (EU)?": lambda request: httpx.Response(402)})
     assert result.summary["cancelled"] == 1
+
+
+def test_the_draft_guesses_what_each_of_several_ends_means(cli):
+    assert cli("import", "processes/booking.bpmn", "-o", "new.yaml").code == 0
+    steps = flowrig.load("new.yaml").steps
+    outcomes = {name: steps[name].outcome for name in ("booked", "refused", "lapsed")}
+    assert outcomes == {"booked": "completed", "refused": "cancelled", "lapsed": "expired"}
+    assert guesses(Path("new.yaml")) >= {f"steps.{name}.outcome" for name in outcomes}
+    Path("new.yaml").write_text(re.sub(".*outcome.*", "", Path("new.yaml").read_text()))
+    notes = flowrig.run("new.yaml").notes
+    assert any(note.endswith("count as completed: booked, refused, lapsed.") for note in notes)
+
+
+def test_a_last_state_that_only_a_catch_leads_to_is_guessed_to_be_a_loss(cli):
+    catch = [{"ErrorEquals": ["States.ALL"], "Next": "Apologise"}]
+    states = {
+        "Charge": {"Type": "Task", "Catch": catch, "End": True},
+        "Apologise": {"Type": "Task", "End": True},
+    }
+    Path("pay.json").write_text(json.dumps({"StartAt": "Charge", "States": states}))
+    assert cli("import", "pay.json").code == 0
+    assert guesses(Path("scenario.yaml")) >= {"steps.Charge.outcome", "steps.Apologise.outcome"}
+    scenario = flowrig.load("scenario.yaml")
+    assert flowrig.run(scenario).summary["completed"] == 100
+    assert flowrig.run(scenario.replace({"targets.Charge.script": [500]})).summary["errored"] == 100

@@ -103,12 +103,19 @@ class Builder:
     """The steps at which tokens can enter."""
     timers: set[str] = field(default_factory=set)
     """The steps that stand for timer events."""
+    failures: set[str] = field(default_factory=set)
+    """The steps at which an error is thrown or caught."""
+    ends: list[list[Element]] = field(default_factory=lambda: [[]])
+    """For each process, the elements at which a token ends with no outcome that the file could tell."""
+    outcome_of_a_caught_error: str = "errored"
+    """The guess for such an end, if only a caught error leads there."""
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """For each sentence of a run's notes, the names that it is about."""
     mistakes: list[Mistake] = field(default_factory=list)
     """The mistakes in the scenario's entries."""
     _asked: set[tuple[str, str]] = field(default_factory=set)
     _defaults: set[tuple[str, str]] = field(default_factory=set)
+    _added_ends: dict[Element, Any] = field(default_factory=dict)
 
     def add(
         self, body: Body, element: Element, settings: dict[str, Any], defaults: Collection[str] = ()
@@ -156,6 +163,20 @@ class Builder:
         self.unanswered.append(question)
         return question.guess
 
+    def add_end(self, body: Body, element: Element) -> None:
+        """Add the step for an end event or a Succeed state, whose outcome is the scenario's to give."""
+        self.add(body, element, {"type": "end"})
+        self.ends[-1].append(element)
+
+    def end_after(self, element: Element) -> str:
+        """Return the route from any other element that is a token's last, by the outcome that it is given."""
+        self.ends[-1].append(element)
+        end = element.part("end")
+        if (outcome := self.given(element, "outcome", used_at=(end, "outcome"))) is None:
+            return END
+        self._added_ends[end] = outcome  # later, since tokens enter at the step that is added first
+        return end.name
+
     def handles(self, error: str, *, from_call: bool) -> None:
         """Note that the file handles a named error, which is either a call's own or may come from within."""
         self.error_names[error] = from_call or self.error_names.get(error, False)
@@ -174,6 +195,12 @@ class Builder:
 
     def finish(self) -> None:
         """Give each step the further settings of its entry, but none that are the file's to give."""
+        for end, outcome in self._added_ends.items():
+            self.add(self.top_level, end, {"type": "end", "outcome": outcome})
+        for ends in self.ends:
+            untold = [end.name for end in ends if not self.entries.get(end.name, {}).get("outcome")]
+            if len(untold) > 1:
+                self.remarks["The scenario gives no outcome, so all these ends count as completed"] += untold
         for name, entry in self.entries.items():
             if name not in self.steps:
                 advice = suggest(name, self.steps)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Final
 
@@ -19,6 +19,12 @@ _HEADER: Final = """\
 # The steps, retries, timeouts and timers are read from the process file on every load.
 # This file says only what that one cannot. Each run lists the guesses that are left:
 # edit a value, or delete its comment to keep it."""
+_TROUBLE: Final = """\
+  # No target fails yet. To try the retries, give one some trouble, such as:
+  #   {latency: 200ms, responses: {200: 99%, 500: 1%}, outages: [{from: 20m, for: 10m, status: 503}]}"""
+_EXPECT: Final = """\
+# flowrig test, limits and tune need to know what must hold, such as:
+# expect: [errored == 0, duplicates == 0]"""
 _ARRIVALS: Final = {"every": "1m", "count": 100}
 _UNASSIGNED_STATUSES: Final = (*range(460, 500), *range(520, 600))
 _THROTTLED: Final = re.compile("Throttl|TooManyRequests|LimitExceeded|ThroughputExceeded")
@@ -30,8 +36,8 @@ def draft_scenario(file: Path, folder: Path) -> str:
     builder = Builder(guesses=True)
     import_file(file, str(file), builder)
     errors = dict(_error_answers(builder))
-    questions = [*builder.questions]
-    questions += _loop_questions(_flow(file, questions, errors), builder)
+    ways = _Ways(_flow(file, builder.questions, errors), builder)
+    questions = [*builder.questions, *ways.loop_questions(), *ways.outcome_questions()]
     path = Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
     lines = [_HEADER, f"process: {to_flow(path)}", *_arrivals(builder.starts)]
     lines += ["steps:"] if questions else []
@@ -45,7 +51,8 @@ def draft_scenario(file: Path, folder: Path) -> str:
     targets = [name for name, step in builder.steps.items() if step["type"] == "endpoint"]
     lines += ["targets:"] if targets else []
     lines += [marked(f"  {to_flow(name)}: {{latency: 200ms}}", "how it answers") for name in targets]
-    return "".join(f"{line}\n" for line in lines)
+    lines += [_TROUBLE] if targets else []
+    return "".join(f"{line}\n" for line in [*lines, _EXPECT])
 
 
 def _arrivals(starts: list[str]) -> list[str]:
@@ -76,26 +83,55 @@ def _flow(file: Path, questions: list[Question], errors: dict[str, int]) -> Flow
     return Scenario.from_document(Document(content, Origin())).flow
 
 
-def _loop_questions(flow: Flow, builder: Builder) -> Iterator[Question]:
-    """Yield a guess for each call in a loop, and a bound for each loop that has no way out."""
+class _Ways:
+    """The ways through a process, which show where it loops and what each of its ends may mean."""
 
-    def onward(name: str) -> list[str]:
-        """Return where a token can go from a step if no call fails and no deadline passes."""
-        if name not in flow.steps:
+    def __init__(self, flow: Flow, builder: Builder) -> None:
+        self._flow, self._builder = flow, builder
+
+    def loop_questions(self) -> Iterator[Question]:
+        """Yield a guess for each call in a loop, and a bound for each loop that has no way out."""
+        steps = self._flow.steps
+        reached = {name: walk(self._onward(name), self._onward) for name in steps}
+        ways_out = {END, EXPIRE}
+        for name in (name for name in steps if name in reached[name]):
+            element = Element(name, self._builder.lines[name,])
+            if steps[name].called_target:
+                yield Question(element, "repeatable", True, "whether calling again on each round is harmless")
+            if not reached[name] & ways_out and all(name in reached[other] for other in reached[name]):
+                ways_out.add(name)
+                subject = "how often a token goes round this loop, which has no way out, before it expires"
+                yield Question(element, "max_visits", _ROUNDS_OF_AN_ENDLESS_LOOP, subject)
+
+    def outcome_questions(self) -> Iterator[Question]:
+        """Yield a guess for each end of a process that has several, by what it takes to get there."""
+        builder = self._builder
+
+        def ends_reached(onward: Callable[[str], list[str]]) -> set[str]:
+            return walk(builder.starts, lambda name: [] if name in builder.failures else onward(name))
+
+        if_all_goes_well, if_time_runs_out = ends_reached(self._onward), ends_reached(self._onward_or_late)
+        reachable = self._flow.reachable(builder.starts)
+        for ends in ([end for end in each if end.name in reachable] for each in builder.ends):
+            for end in ends if len(ends) > 1 else ():
+                guess = "expired" if end.name in if_time_runs_out else builder.outcome_of_a_caught_error
+                subject = "whether a token that ends here is completed, cancelled, expired or errored"
+                yield Question(
+                    end, "outcome", "completed" if end.name in if_all_goes_well else guess, subject
+                )
+
+    def _onward(self, name: str) -> list[str]:
+        """Return where a token can go from a step if no call fails and no time runs out."""
+        if (step := self._flow.steps.get(name)) is None:
             return []
-        if bodies := flow.steps[name].bodies():
-            firsts = [next(iter(body.steps)) for body in bodies.values()]
-            is_race = builder.steps[name].get("wait_for") == "first"  # which a timer may never win
-            return [each for each in firsts if not (is_race and each in builder.timers)] or firsts
-        return flow.exits(name, None if flow.steps[name].ends_as else "next")
+        if firsts := [next(iter(body.steps)) for body in step.bodies().values()]:
+            is_race = self._builder.steps[name].get("wait_for") == "first"  # which a timer may never win
+            return [each for each in firsts if not (is_race and each in self._builder.timers)] or firsts
+        return self._flow.exits(name, None if step.ends_as else "next")
 
-    reached = {name: walk(onward(name), onward) for name in flow.steps}
-    ways_out = {END, EXPIRE}
-    for name in (name for name in flow.steps if name in reached[name]):
-        element = Element(name, builder.lines[name,])
-        if flow.steps[name].called_target:
-            yield Question(element, "repeatable", True, "whether calling again on each round is harmless")
-        if not reached[name] & ways_out and all(name in reached[other] for other in reached[name]):
-            ways_out.add(name)
-            subject = "how often a token goes round this loop, which has no way out, before it expires"
-            yield Question(element, "max_visits", _ROUNDS_OF_AN_ENDLESS_LOOP, subject)
+    def _onward_or_late(self, name: str) -> list[str]:
+        """Return where a token can go from a step if no call fails."""
+        if (step := self._flow.steps.get(name)) is None:
+            return []
+        firsts = [next(iter(body.steps)) for body in step.bodies().values()]
+        return [*firsts, *self._onward(name), *self._flow.exits(name, "on_deadline")]

@@ -48,6 +48,11 @@ class _Branch:
     exits: set[frozenset[SequenceFlow]] = field(default_factory=set)
     """Each way in which it can end, as the flows into a join that then hold a token."""
 
+    @property
+    def ends_token(self) -> bool:
+        """Whether the token ends when this branch does."""
+        return self.scope.ends_token and self.body is self.scope.body
+
     def nested(self) -> "_Branch":
         return _Branch(self.scope, {}, self.depth + 1)
 
@@ -62,6 +67,7 @@ def import_processes(definitions: Tag, builder: Builder, called_files: Mapping[s
         raise ScenarioError(
             Problem("there is no BPMN 2.0 process with a start event in it", None, *definitions.at)
         )
+    builder.outcome_of_a_caught_error = "cancelled"  # a BPMN error is a refusal that the process foresees
     importer = _Importer(definitions, builder, called_files)
     called = {
         _called_id(tag) for process in processes for tag in process.walk() if tag.kind == "callActivity"
@@ -70,6 +76,7 @@ def import_processes(definitions: Tag, builder: Builder, called_files: Mapping[s
     executable = [each for each in roots if each.get("isExecutable") != "false"] or roots
     for process in dict.fromkeys([*executable, *roots]):
         container = read_process(process)
+        builder.ends.append([])
         _check_signals(process)
         importer.fill(container, _Scope(builder.top_level, callers=(process.get("id"),)), depth=0)
         builder.starts += [node.element.name for node in container.starts() if process in executable]
@@ -159,7 +166,8 @@ class _Importer:
         """Return the route from a node that has done its work."""
         if node.kind == "endEvent" or not node.outgoing:
             branch.exits.add(_NO_JOIN)
-            return END
+            is_last = branch.ends_token and node.tag.kind != "mainFlow"
+            return self._builder.end_after(node.element) if is_last else END
         if len(node.outgoing) == 1:
             return self._take(node.outgoing[0], branch)
         if node.is_choice:
@@ -202,8 +210,8 @@ class _Importer:
                 node.element.name
             )
             builder.add(branch.body, node.element, {"type": "end", "outcome": "errored"}, ["outcome"])
-        elif scope.ends_token and (node.trigger == "terminate" or branch.body is scope.body):
-            builder.add(branch.body, node.element, {"type": "end"})
+        elif branch.ends_token or (scope.ends_token and node.trigger == "terminate"):
+            builder.add_end(branch.body, node.element)
         elif node.trigger == "terminate" and branch.body is not scope.body:
             terminated = node.element.part("terminates")
             builder.add(branch.body, node.element, instant(terminated.name))
@@ -216,7 +224,7 @@ class _Importer:
         builder, body, depth = self._builder, branch.body, branch.depth
         catchers = [*catchers_of(node, self._definitions[node.tag.at.file]), *branch.scope.catchers]
         for event in (each for each in node.boundaries if each.trigger in THROWN):
-            self._reach(event, branch)
+            builder.failures.add(self._reach(event, branch))
         if _needs_guard(node):
             inner: Body = {}
             guard = enclosure(inner, route)

@@ -95,7 +95,7 @@ class _Branch:
             return self._entry_of(state, "Next")
         if str(state.content.get("End")).lower() != "true":
             raise state.element.refusal("this state has neither Next nor End; give it one")
-        return END
+        return self._builder.end_after(state.element) if self._is_outermost else END
 
     def _task(self, state: Fields) -> None:
         handlers = Handlers(
@@ -125,7 +125,10 @@ class _Branch:
         self._builder.add(self._body, state.element, instant(self._onward(state)))
 
     def _succeed(self, state: Fields) -> None:
-        self._builder.add(self._body, state.element, {"type": "end"} if self._is_outermost else instant(END))
+        if self._is_outermost:
+            self._builder.add_end(self._body, state.element)
+        else:
+            self._builder.add(self._body, state.element, instant(END))
 
     def _fail(self, state: Fields) -> None:
         name = state.text("Error", "")
@@ -135,6 +138,7 @@ class _Branch:
                 self._builder.ask(Question(state.element, "error", "Unknown", "the name of its error"))
             )
         self._builder.raised.add(name)
+        self._builder.failures.add(state.name)
         if route := self._outside.route(frozenset({name})):
             self._builder.add(self._body, state.element, instant(route))
         else:
