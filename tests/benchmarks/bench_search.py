@@ -11,6 +11,7 @@ import math
 import random
 import sys
 import time
+from collections import Counter
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -164,17 +165,31 @@ def bench_limits():
 
 
 def bench_early():
-    folder = Path(__file__).parents[2] / "scenarios"
-    for name in ("order-sync", "retry-storm", "checkout"):
-        took, tables = [], []
-        for runner in (lambda scenario, seed, _: flowrig.run(scenario, seed=seed), cases.run_unless_missed):
-            with mock.patch.object(cases, "run_unless_missed", runner):
-                began = time.process_time()
-                tables.append(flowrig.limits(folder / f"{name}.yaml", workers=1, progress=False))
-                took.append(time.process_time() - began)
+    """Each run is done both ways in turn, so that a busy machine slows both alike."""
+    took, stop_early = Counter(), cases.run_unless_missed
+
+    def both_ways(scenario, seed, lines):
+        began = time.process_time()
+        result = stop_early(scenario, seed, lines)
+        middle = time.process_time()
+        if lines:  # a break that is reported is run again, which only stopping early makes necessary
+            flowrig.run(scenario, seed=seed)
+        kind = "stopped" if result is None else "not stopped"
+        took.update({kind: 1, ("early", kind): middle - began, ("whole", kind): time.process_time() - middle})
+        return result
+
+    for name in ("order-sync", "order-saga", "checkout"):
+        took.clear()
+        with mock.patch.object(cases, "run_unless_missed", both_ways):
+            began = time.process_time()
+            flowrig.limits(Path(__file__).parents[2] / f"scenarios/{name}.yaml", workers=1, progress=False)
+            both = time.process_time() - began
+        early, whole = (both - took[way, "stopped"] - took[way, "not stopped"] for way in ("whole", "early"))
         print(
-            f"limits on {name}: {took[0]:.1f} s with whole runs, {took[1]:.1f} s stopping early, "
-            f"{took[0] / took[1]:.2f}x; the same table: {tables[0].equals(tables[1])}",
+            f"limits on {name}: {whole:.1f} s with whole runs and {early:.1f} s stopping early, "
+            f"{whole / early:.2f}x. {took['stopped']} runs were stopped, "
+            f"{took['whole', 'stopped'] / took['early', 'stopped']:.1f}x sooner; "
+            f"{took['not stopped']} were not.",
             flush=True,
         )
 
