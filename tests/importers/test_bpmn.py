@@ -52,9 +52,131 @@ def test_zeebe_counts_attempts(run_process, bpmn, retries, entry, calls):
     assert result.summary["calls"] == calls
 
 
-def test_a_task_that_camunda_7_would_roll_back_is_disclosed(run_process, bpmn):
-    result = run_process(bpmn.document([camunda('camunda:class="Charge"')], "start t"))
-    assert any("rolls a failure back" in note and note.endswith(": t.") for note in result.notes)
+def delegate(name, attributes=""):
+    return f'<serviceTask id="{name}" camunda:class="Work" {attributes}/>'
+
+
+@pytest.mark.parametrize(
+    ("cycle", "scripts", "calls", "outcome"),
+    [
+        ("R3/PT1M", "u: {script: [500]}", "t0 u0 t60 u60 t120 u120", "errored"),
+        ("PT1S,PT10S", "u: {script: [500]}", "t0 u0 t1 u1 t11 u11", "errored"),
+        ("R1/PT1M", "u: {script: [500]}", "t0 u0", "errored"),
+        ("R3/PT1M", "u: {script: [500, 200]}", "t0 u0 t60 u60 v60", "completed"),
+        # The failures of both calls use up the one job's attempts.
+        ("R3/PT1M", "t: {script: [500, 200]}, u: {script: [500]}", "t0 t60 u60 t120 u120", "errored"),
+        # The next job does not begin this one again.
+        ("R3/PT1M", "v: {script: [500]}", "t0 u0 v0 v0 v0", "errored"),
+    ],
+)
+def test_camunda_7_repeats_every_call_of_a_failed_job(
+    run_process, bpmn, times, cycle, scripts, calls, outcome
+):
+    tasks = [
+        camunda(JOB, cycle),
+        '<task id="a"/>',
+        delegate("u"),
+        delegate("v", 'camunda:asyncBefore="true"'),
+    ]
+    result = run_process(bpmn.document(tasks, "start t a u v"), f"targets: {{{scripts}}}")
+    sent = zip(result.attempts["step"], times(result, "attempts", "sent"), strict=True)
+    assert " ".join(f"{step}{second:.0f}" for step, second in sent) == calls
+    assert result.tokens["outcome"].item() == outcome
+    applied = result.attempts.query("step == 't' and status == 200")
+    assert result.summary["duplicates"] == len(applied) - 1
+
+
+def test_a_job_in_a_loop_has_its_attempts_anew_on_each_round(run_process, bpmn):
+    elements = [*gateways("exclusive", "g"), camunda(JOB, "R2/PT1S"), delegate("u"), bpmn.timer("w", "PT1M")]
+    settings = "steps: {w: {max_visits: 2}}\ntargets: {u: {script: [500, 200, 500, 200, 500, 200]}}"
+    result = run_process(bpmn.document(elements, "start g t u w g"), settings)
+    assert (result.summary["calls"], result.summary["errored"]) == (3 * 4, 0)
+
+
+def test_a_timer_is_the_job_that_retries_the_task_after_it(run_process, bpmn):
+    process = bpmn.document([bpmn.timer("w", "PT1S"), delegate("t")], "start w t")
+    assert run_process(process, FAILING).summary["calls"] == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "between", "entry", "is_refused"),
+    [
+        (camunda(JOB), '<exclusiveGateway id="x"/>', "", True),
+        (camunda(JOB), '<userTask id="x"/>', "", False),
+        (camunda(JOB), '<exclusiveGateway id="x" camunda:asyncAfter="true"/>', "", False),
+        (delegate("t"), '<exclusiveGateway id="x"/>', "", False),  # nothing retries it
+        (delegate("t"), '<exclusiveGateway id="x"/>', "retries: 1", True),
+    ],
+)
+def test_a_rollback_that_cannot_be_run_is_refused_unless_the_scenario_accepts_that(
+    run_process, bpmn, first, between, entry, is_refused
+):
+    process = bpmn.document(
+        [first, between, *gateways("exclusive", "g"), delegate("u"), OTHER], "start t x g u, g other"
+    )
+    steps = (
+        "steps: {x: {duration: 1s}, g: {next: u}, u: {%s}}"
+        if "user" in between
+        else "steps: {g: {next: u}, u: {%s}}"
+    )
+    if is_refused:
+        with pytest.raises(
+            flowrig.ScenarioError, match=r"u: .*Camunda 7 would repeat t too.*retry_alone: true"
+        ):
+            run_process(process, steps % entry)
+        entry = f"retry_alone: true, {entry}"
+    assert run_process(process, steps % entry).summary["completed"] == 1
+
+
+def test_a_transaction_reaches_into_a_sub_process(run_process, bpmn):
+    inner = sub_process(bpmn, "sub", ['<startEvent id="in"/>', delegate("u")], "in u")
+    with pytest.raises(flowrig.ScenarioError, match="would repeat t too"):
+        run_process(bpmn.document([camunda(JOB), inner], "start t sub"))
+
+
+@pytest.mark.parametrize(
+    ("taken", "took"), [("a", 1), ("b", 2), ("a + b", 2), ("c+a", 4), ("a + b + c", 4), ("j", 0)]
+)
+def test_an_inclusive_gateway_waits_for_the_flows_that_were_taken(run_process, bpmn, ending, taken, took):
+    timers = [bpmn.timer(name, f"PT{2**n}S") for n, name in enumerate("abcd")]
+    process = bpmn.document([*gateways("inclusive", "f j"), *timers], "start f a j d, f b j, f c j, f j")
+    result = run_process(process, f"steps: {{f: {{next: {taken}}}}}")
+    assert ending(result)[::2] == ("completed", took + 8)
+    assert sorted(set("abc") & set(result.visits["step"])) == sorted(set("abc") & set(taken))
+
+
+def test_each_round_of_a_loop_draws_its_own_combination(process_scenario, bpmn):
+    elements = [*gateways("inclusive", "f j"), *gateways("exclusive", "g"), bpmn.job("a"), bpmn.job("b")]
+    process = bpmn.document([*elements, bpmn.timer("w", "PT1S")], "start g w f a j g, f b j")
+    file = process_scenario(
+        process, "steps: {w: {max_visits: 2000}, f: {next: {a: 50%, b: 20%, a + b: 30%}}}"
+    )
+    calls = flowrig.run(file).attempts["step"].value_counts()
+    assert (calls["a"], calls["b"]) == (pytest.approx(1600, abs=60), pytest.approx(1000, abs=75))
+
+
+@pytest.mark.parametrize(
+    ("chains", "entries", "took"),
+    [
+        ("start p a j d, p b j", "", 2 + 8),  # it joins a parallel fork
+        ("start x a j d, x b j", "x: {next: a}", 1 + 8),  # it merges alternatives
+        ("start p a q x c j d, p b q, x j", "x: {next: c}", 2 + 4 + 8),  # also after a fork that is closed
+    ],
+)
+def test_an_inclusive_gateway_after_other_gateways(run_process, bpmn, ending, chains, entries, took):
+    timers = [bpmn.timer(name, f"PT{2**n}S") for n, name in enumerate("abcd")]
+    others = [*gateways("parallel", "p q"), *gateways("exclusive", "x"), *gateways("inclusive", "j")]
+    assert ending(run_process(bpmn.document([*others, *timers], chains), f"steps: {{{entries}}}"))[2] == took
+
+
+def test_a_flow_without_a_condition_is_in_every_combination(run_process, bpmn):
+    condition = (
+        '<sequenceFlow id="c" sourceRef="t" targetRef="b"><conditionExpression>x</conditionExpression>'
+    )
+    process = bpmn.document([*map(bpmn.job, "tab"), f"{condition}</sequenceFlow>"], "start t a")
+    assert run_process(process, "steps: {t: {next: a}}").summary["calls"] == 2
+    with pytest.raises(flowrig.ScenarioError, match="the flow to a has no condition"):
+        run_process(process, "steps: {t: {next: b}}")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +334,18 @@ def test_compensation_that_depends_on_the_way_is_refused(run_process, bpmn):
 @pytest.mark.parametrize(
     ("element", "chains", "said"),
     [
-        ('<inclusiveGateway id="x"/>', "start x a, x b", "inclusive"),
+        ('<complexGateway id="x"/>', "start x a, x b", "complexGateway"),
+        ('<inclusiveGateway id="x"/>', "start x a, x b", "share of tokens for each combination"),
+        (
+            '<inclusiveGateway id="x"/><parallelGateway id="j"/>',
+            "start x a j, x b j",
+            "one inclusive gateway",
+        ),
+        (
+            '<inclusiveGateway id="x"/><inclusiveGateway id="j"/>',
+            "start x a j, x b j, x g",
+            "one inclusive gateway",
+        ),
         ('<transaction id="x"/>', "start x", "transaction"),
         ('<task id="x"><standardLoopCharacteristics/></task>', "start x", "loop marker"),
         ('<task id="x"/>', "start a x, start b x", "different parallel branches"),

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
 class RandomBpmn:
-    """A nest of sequences, choices, forks, and sub-processes that may repeat or throw an error."""
+    """A nest of sequences, gateways of three kinds, and sub-processes that may repeat or throw an error."""
 
     def __init__(self, bpmn, seed):
         self.bpmn, self.random, self.numbers, self.choices = bpmn, random.Random(seed), count(), {}
@@ -31,7 +31,9 @@ class RandomBpmn:
         return name
 
     def part(self, elements, depth):
-        kind = self.random.choice(["sequence", "exclusive", "parallel", "sub"]) if depth else "task"
+        kind = (
+            self.random.choice(["sequence", "exclusive", "parallel", "inclusive", "sub"]) if depth else "task"
+        )
         if kind == "task":
             return (self.node(elements, "task"),) * 2
         if kind == "sub":
@@ -41,13 +43,15 @@ class RandomBpmn:
             elements.append(self.bpmn.flows(f"{parts[0][1]} {parts[1][0]}"))
             return parts[0][0], parts[1][1]
         split, join = (self.node(elements, f"{kind}Gateway") for _ in range(2))
-        taken = self.random.choice(parts)[0]
+        taken = [
+            first for first, _ in self.random.sample(parts, self.random.randint(1, 1 + (kind == "inclusive")))
+        ]
         for first, last in parts:
-            condition = f"<conditionExpression>{first == taken}</conditionExpression>" * (kind == "exclusive")
+            condition = f"<conditionExpression>{first in taken}</conditionExpression>" * (kind != "parallel")
             elements.append(self.bpmn.flows(f"{split} {first}").replace("/>", f">{condition}</sequenceFlow>"))
             elements.append(self.bpmn.flows(f"{last} {join}"))
-        if kind == "exclusive":
-            self.choices[split] = {"next": taken}
+        if kind != "parallel":
+            self.choices[split] = {"next": " + ".join(taken)}
         return split, join
 
     def sub_process(self, elements, depth):

@@ -1,7 +1,7 @@
 """Collects the steps that an importer makes, with their lines, and what it needs from the scenario."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
@@ -12,13 +12,14 @@ from flowrig.rules.codes import Codes
 END: Final = "end"
 EXPIRE: Final = "expire"
 REQUIRED: Final = object()
+MOST_STEPS: Final = 1_000
+TOO_MANY_STEPS: Final = f"the process needs more than {MOST_STEPS:,} steps; split it"
 
 Body = dict[str, dict[str, Any]]
 """The steps of one branch by name. The first is where tokens enter."""
 
 _KEYWORDS: Final = (END, EXPIRE, "stay", "entered", "arrived")
 _LONGEST_NAME: Final = 100
-_MOST_STEPS: Final = 1_000
 _STRUCTURE: Final = (
     *("type", "next", "actions", "steps", "branches", "wait_for", "count", "deadline", "on_deadline"),
     *("on_error", "on_error_by_answer", "total_timeout", "breaker", "budget"),
@@ -123,8 +124,8 @@ class Builder:
         """Add a step to a body and return its settings. The scenario may replace those in `defaults`."""
         if (name := element.name) in self.steps:
             raise element.refusal(f"line {self.lines[name,].line} gives a step this name too; rename one")
-        if len(self.steps) == _MOST_STEPS:
-            raise element.refusal(f"the process needs more than {_MOST_STEPS:,} steps; split it")
+        if len(self.steps) == MOST_STEPS:
+            raise element.refusal(TOO_MANY_STEPS)
         body[name] = self.steps[name] = settings
         self.lines[name,] = element.at
         self._defaults |= {(name, key) for key in defaults}
@@ -174,7 +175,11 @@ class Builder:
         end = element.part("end")
         if (outcome := self.given(element, "outcome", used_at=(end, "outcome"))) is None:
             return END
-        self._added_ends[end] = outcome  # later, since tokens enter at the step that is added first
+        return self.add_end_later(end, outcome)
+
+    def add_end_later(self, end: Element, outcome: Any) -> str:
+        """Return the route to an `end` step. It is added last, since tokens enter at the first step."""
+        self._added_ends[end] = outcome
         return end.name
 
     def handles(self, error: str, *, from_call: bool) -> None:
@@ -192,6 +197,13 @@ class Builder:
     def mistake(self, element: Element, key: str, message: str) -> None:
         """Note a mistake in what the scenario says about an element."""
         self.mistakes.append((("steps", element.name, key), message))
+
+    def check_ways(self, element: Element, named: Iterable[str], ways: Collection[str]) -> bool:
+        """Return whether each name under an element's `next` is one of its ways, and note one that is not."""
+        for stray in (name for name in named if name not in ways):
+            self.mistake(element, "next", f"no way leads from here to {quote(stray)}; {suggest(stray, ways)}")
+            return False
+        return True
 
     def finish(self) -> None:
         """Give each step the further settings of its entry, but none that are the file's to give."""

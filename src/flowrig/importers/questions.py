@@ -1,9 +1,9 @@
 """The things that depend on data in both kinds of process file, and so come from the scenario."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Final
 
-from flowrig.core.errors import quote, suggest
+from flowrig.core.errors import quote
 from flowrig.core.units import Share
 from flowrig.importers.builder import Builder, Element, Question
 
@@ -14,29 +14,32 @@ def ask_choice(builder: Builder, element: Element, branches: Mapping[str, str]) 
     """Return the route of a choice. `branches` gives the route for each element that it can lead to."""
     if len(branches) == 1 and "next" not in builder.entries.get(element.name, {}):
         return next(iter(branches.values()))
-    each, more = divmod(100, len(branches))
-    guess = {name: f"{each + (position < more)}%" for position, name in enumerate(branches)}
-    chosen = builder.ask(Question(element, "next", guess, "the share of tokens that takes each way"))
+    subject = "the share of tokens that takes each way"
+    chosen = builder.ask(Question(element, "next", even_shares(branches), subject))
     if isinstance(chosen, list):
         named = [str(each.get("to") if isinstance(each, dict) else each) for each in chosen]
     else:
         named = list(chosen) if isinstance(chosen, dict) else [chosen]
-    if strays := [name for name in named if name not in branches]:
-        advice = suggest(strays[0], branches)
-        builder.mistake(element, "next", f"no way leads from here to {quote(strays[0])}; {advice}")
+    if not builder.check_ways(element, named, branches):
         return chosen
     for name in (name for name in branches if name not in named):
         builder.remarks["No token takes a way that the scenario leaves out"].append(
             f"{element.name} to {name}"
         )
     if isinstance(chosen, dict):
-        return _as_route(builder, element, "next", [(branches[name], chosen[name]) for name in chosen])
+        return as_route(builder, element, "next", [(branches[name], chosen[name]) for name in chosen])
     if isinstance(chosen, str):
         return branches[chosen]
     if not chosen or not all(isinstance(each, dict) for each in chosen) or chosen[-1].get("if"):
         builder.mistake(element, "next", "write branches like {if: ..., to: ...}, and a last one without if")
         return chosen
     return [each | {"to": branches[each["to"]]} for each in chosen]
+
+
+def even_shares(names: Collection[str]) -> dict[str, str]:
+    """Return whole percentages that are as even as they can be."""
+    each, more = divmod(100, len(names))
+    return {name: f"{each + (position < more)}%" for position, name in enumerate(names)}
 
 
 def ask_callbacks(builder: Builder, element: Element, receiver: Element, chance: str | None = None) -> Any:
@@ -79,10 +82,10 @@ def route_with_errors(
             builder.mistake(element, "raises", f"nothing in the process catches {quote(name)} here")
         else:
             shares.append((route, share))
-    return _as_route(builder, element, "raises", shares, rest=normal)
+    return as_route(builder, element, "raises", shares, rest=normal)
 
 
-def _as_route(
+def as_route(
     builder: Builder, element: Element, key: str, shares: list[tuple[str, Any]], rest: str | None = None
 ) -> dict[str, str]:
     """Return a route by shares, in which those of one place are added up and `rest` has what is left."""

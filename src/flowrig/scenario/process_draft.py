@@ -111,8 +111,7 @@ class _Ways:
             return walk(builder.starts, lambda name: [] if name in builder.failures else onward(name))
 
         if_all_goes_well, if_time_runs_out = ends_reached(self._onward), ends_reached(self._onward_or_late)
-        reachable = self._flow.reachable(builder.starts)
-        for ends in ([end for end in each if end.name in reachable] for each in builder.ends):
+        for ends in builder.ends:
             for end in ends if len(ends) > 1 else ():
                 guess = "expired" if end.name in if_time_runs_out else builder.outcome_of_a_caught_error
                 subject = "whether a token that ends here is completed, cancelled, expired or errored"

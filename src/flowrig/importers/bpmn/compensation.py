@@ -3,10 +3,9 @@
 A throw event is redrawn as a fork into the handlers of those activities, and a join.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from flowrig.importers.bpmn.nodes import Node, connect
+from flowrig.importers.bpmn.nodes import Node, connect, reached
 
 
 def redraw_compensation(container: Node) -> None:
@@ -20,7 +19,7 @@ def redraw_compensation(container: Node) -> None:
         join = Node(throw.tag, throw.element.part("join"), "parallelGateway")
         throw.kind, throw.definition, throw.outgoing = "intermediateThrowEvent", None, []
         handlers = [_handler_of(activity, container) for activity in activities]
-        if len(handlers) > 1 and any(_runs_in_engine(handler) for handler in handlers):
+        if len(handlers) > 1 and any(handler.runs_in_engine for handler in handlers):
             raise throw.element.refusal("flowrig cannot tell in which order Camunda 7 runs these handlers")
         for handler in handlers:
             if handler.incoming:  # another throw event has the step of this name
@@ -46,30 +45,20 @@ def _completed_before(throw: Node, container: Node, throws: list[Node]) -> list[
     completed = []
     for activity in container.nodes:
         is_meant = throw.definition.get("activityRef") in ("", activity.tag.get("id"))
-        later = _reached(flow.target for flow in activity.outgoing)
+        later = reached(flow.target for flow in activity.outgoing)
         if not (
             is_meant and throw in later and any(each.trigger == "compensate" for each in activity.boundaries)
         ):
             continue
         is_repeated = activity in later or activity.loop
         is_undone = any(
-            throw in _reached(flow.target for flow in each.outgoing) for each in later & set(throws)
+            throw in reached(flow.target for flow in each.outgoing) for each in later & set(throws)
         )
-        if is_repeated or is_undone or throw in _reached(container.starts(), never_completed=activity):
+        if is_repeated or is_undone or throw in reached(container.starts(), stops=[activity]):
             message = f"how often {activity.element.name} is compensated depends on the way here"
             raise throw.element.refusal(f"{message}; give each way its own throw event")
         completed.append(activity)
     return completed
-
-
-def _reached(starts: Iterable[Node], never_completed: Node | None = None) -> set[Node]:
-    seen, pending = set(), list(starts)
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending += node.boundaries
-            pending += [flow.target for flow in node.outgoing if node is not never_completed]
-    return seen
 
 
 def _handler_of(activity: Node, container: Node) -> Node:
@@ -80,7 +69,3 @@ def _handler_of(activity: Node, container: Node) -> Node:
         if node.tag.get("id") in targets:
             return node
     raise event.element.refusal("no activity is associated with this event; add its handler")
-
-
-def _runs_in_engine(handler: Node) -> bool:
-    return any(handler.tag.get(f"camunda:{name}") for name in ("class", "delegateExpression", "expression"))

@@ -4,9 +4,11 @@ from typing import Final
 
 from flowrig.core.errors import quote
 from flowrig.importers.bpmn.compensation import redraw_compensation
+from flowrig.importers.bpmn.inclusive import mark_inclusive_joins
 from flowrig.importers.bpmn.nodes import DEFINITION, THROWN, WAITED_FOR, Node, connect
+from flowrig.importers.bpmn.transactions import mark_shared_jobs
 from flowrig.importers.bpmn.xml_tree import Tag
-from flowrig.importers.builder import Element, step_name
+from flowrig.importers.builder import MOST_STEPS, TOO_MANY_STEPS, Element, step_name
 
 _TASKS: Final = (
     *("task", "serviceTask", "sendTask", "receiveTask", "userTask", "manualTask", "scriptTask"),
@@ -38,11 +40,16 @@ def read_process(process: Tag, prefix: str = "") -> Node:
             node = read_process(tag, prefix) if tag.kind == "subProcess" else _read_node(tag, prefix)
             if by_id.setdefault(tag.get("id"), node) is not node:
                 raise node.element.refusal("another element has this ID too; rename one")
+            if len(by_id) > MOST_STEPS:  # before the searches below, whose time grows faster than the drawing
+                raise node.element.refusal(TOO_MANY_STEPS)
     container.nodes = list(by_id.values())
     _connect_all(process, by_id, prefix)
     for node in container.nodes:
         _check(node)
+        node.holder = container if node.kind == "startEvent" else node.holder
     redraw_compensation(container)
+    mark_inclusive_joins(container.nodes)
+    mark_shared_jobs(container.nodes)
     _attach_event_sub_processes(container)
     return container
 
@@ -56,11 +63,13 @@ def _connect_all(process: Tag, by_id: dict[str, Node], prefix: str) -> None:
         return by_id[name]
 
     for tag in process.all("sequenceFlow"):
-        has_condition = bool(tag.text_of("conditionExpression"))
-        connect(named_by(tag, "sourceRef"), named_by(tag, "targetRef"), has_condition)
+        source, target = named_by(tag, "sourceRef"), named_by(tag, "targetRef")
+        is_default = bool(tag.get("id")) and tag.get("id") == source.tag.get("default")
+        connect(source, target, has_condition=bool(tag.text_of("conditionExpression")), is_default=is_default)
     for node in by_id.values():
         if node.kind == "boundaryEvent":
-            named_by(node.tag, "attachedToRef").boundaries.append(node)
+            node.holder = named_by(node.tag, "attachedToRef")
+            node.holder.boundaries.append(node)
         elif node.trigger == "link" and node.kind == "intermediateThrowEvent":
             connect(node, _other_end(node, list(by_id.values())))
 
@@ -77,7 +86,7 @@ def _read_node(tag: Tag, prefix: str) -> Node:
     if node.trigger not in _TRIGGERS.get(tag.kind, ("",)):
         raise node.element.refusal(f"flowrig cannot run a {node.trigger or 'plain'} {tag.kind}")
     if "false" in (tag.get("cancelActivity"), tag.get("isInterrupting")) and node.trigger != "compensate":
-        message = "flowrig cannot run a non-interrupting event, since it starts a token outside any block"
+        message = "flowrig cannot run a non-interrupting event, whose branch may outlive its activity"
         raise node.element.refusal(message)
     return node
 
@@ -92,15 +101,7 @@ def _other_end(link: Node, nodes: list[Node]) -> Node:
 
 
 def _check(node: Node) -> None:
-    """Refuse a node whose flows or markers flowrig cannot run."""
-    splits = len(node.outgoing) > 1
-    if node.kind == "inclusiveGateway" and (splits or len(node.incoming) > 1):
-        raise node.element.refusal("flowrig cannot run an inclusive gateway; use parallel and exclusive ones")
-    has_conditions = any(flow.has_condition for flow in node.outgoing)
-    if splits and has_conditions and not node.kind.endswith("Gateway") and not node.is_choice:
-        raise node.element.refusal(
-            "any number of its conditional flows may be taken; add an exclusive gateway"
-        )
+    """Refuse a node whose markers flowrig cannot run."""
     if node.tag.find("standardLoopCharacteristics"):
         raise node.element.refusal(
             "flowrig cannot run a loop marker; draw the loop with an exclusive gateway"

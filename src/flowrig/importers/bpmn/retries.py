@@ -7,53 +7,62 @@ first: each failure takes one off, and at 0 there is an incident.
 from typing import Any, Final
 
 from flowrig.core.errors import quote
-from flowrig.importers.bpmn.nodes import Node
+from flowrig.importers.bpmn.nodes import EXTENSIONS, Node
 from flowrig.importers.bpmn.timers import cycle, fixed_duration, literal
+from flowrig.importers.bpmn.transactions import earlier_in_transaction, job_of
 from flowrig.importers.bpmn.xml_tree import Tag
-from flowrig.importers.builder import Builder, Question
+from flowrig.importers.builder import Body, Builder, Element, Question
 
 _DEFAULT_ATTEMPTS: Final = 3
-_EXTENSIONS: Final = "extensionElements"
-_IMPLEMENTATIONS: Final = (
-    "camunda:class",
-    "camunda:delegateExpression",
-    "camunda:expression",
-    "camunda:type",
-)
-
-
-def is_call(node: Node) -> bool:
-    """Return whether a node hands work to a worker or a service, and so becomes an endpoint step."""
-    if node.kind in ("serviceTask", "sendTask") or _job(node):
-        return True
-    return any(tag.get(name) for tag in _holders(node) for name in _IMPLEMENTATIONS) or any(
-        tag.find(_EXTENSIONS, "camunda:connector") for tag in _holders(node)
-    )
 
 
 def retry_row(builder: Builder, task: Node) -> tuple[dict[str, Any], Tag]:
     """Return the row for a task's failures, and the tag that decides it."""
-    if job := _job(task):
+    if job := task.zeebe_job:
         return _zeebe(builder, task, job), job
-    if any(tag.get("camunda:type") == "external" for tag in _holders(task)):
+    if task.is_external:
         return _from_scenario(builder, task, "its worker"), task.tag
-    if boundary := _transaction_start(task):
-        return _camunda_job(builder, task, boundary)
-    if any(tag.get(name) for tag in _holders(task) for name in _IMPLEMENTATIONS):
-        remark = (
-            "Without asyncBefore, Camunda 7 rolls a failure back to the last wait state; here it is an "
-            "errored task, and the steps before it are not repeated"
-        )
-        builder.remarks[remark].append(task.element.name)
-    return _from_scenario(builder, task, "whatever starts it", guess=0), task.tag
+    # Every engine has timers, so one counts as a job of Camunda 7 only before a task of that engine.
+    if (start := job_of(task)) and (task.runs_in_engine or start.trigger != "timer"):
+        return _camunda_job(builder, task, start)
+    earlier, has_job = earlier_in_transaction(task) if task.runs_in_engine else (None, False)
+    decider, guess = ("its job", _DEFAULT_ATTEMPTS - 1) if has_job else ("whatever starts it", 0)
+    row = _from_scenario(builder, task, decider, guess)
+    if earlier and (has_job or "retries" in row):
+        _require_leave_to_retry_alone(builder, task, earlier)
+    return row, task.tag
 
 
-def _holders(node: Node) -> list[Tag]:
-    return [node.tag, node.definition] if node.definition else [node.tag]
+def add_job_retries(builder: Builder, first: Node, body: Body, block: Element) -> str:
+    """Add the steps that begin a job of several calls again at the `first`, and return the way into them.
+
+    The job's attempts are counted afresh in each visit to the `block` around these calls.
+    """
+    row, _ = retry_row(builder, first)
+    route = builder.add_end_later(first.element.part("incident"), "errored")
+    builder.remarks[
+        "An incident ends the token, with no restart, in the jobs of several calls that begin at"
+    ].append(first.element.name)
+    retries = row.get("retries", 0)
+    waits = [(each, 1) for each in row["delays"]] if "delays" in row else [(row.get("delay"), retries)]
+    for number, (wait, times) in reversed(list(enumerate(waits if retries else [], start=1))):
+        retry = first.element.part(f"retry {number}" if waits[1:] else "retry")
+        count = {"max_visits": times, "visits_counted": {"per": block.name}, "on_max_visits": route}
+        builder.add(body, retry, {"type": "delay", "duration": wait, "next": first.element.name} | count)
+        route = retry.name
+    for key, setting in (("retries", "max_visits"), ("retry_delay", "duration")):
+        if builder.supplied.pop((first.element.name, key), None) and retries:
+            builder.supplied[route, setting] = first.element.name, key
+    return route
 
 
-def _job(node: Node) -> Tag | None:
-    return node.tag.find(_EXTENSIONS, "zeebe:taskDefinition")
+def _require_leave_to_retry_alone(builder: Builder, task: Node, earlier: Node) -> None:
+    subject = (
+        f"that it may be retried alone. Camunda 7 would repeat {earlier.element.name} too, which flowrig "
+        "cannot run across a gateway, a sub-process or a loop, or without a job; asyncBefore prevents it"
+    )
+    if str(builder.ask(Question(task.element, "retry_alone", True, subject))).lower() != "true":
+        builder.mistake(task.element, "retry_alone", "write true, or make the task asyncBefore")
 
 
 def _zeebe(builder: Builder, task: Node, job: Tag) -> dict[str, Any]:
@@ -69,7 +78,7 @@ def _zeebe(builder: Builder, task: Node, job: Tag) -> dict[str, Any]:
         retries = builder.ask(
             Question(task.element, "retries", 2, "how many calls follow a failed first one")
         )
-    headers = task.tag.find(_EXTENSIONS, "zeebe:taskHeaders")
+    headers = task.tag.find(EXTENSIONS, "zeebe:taskHeaders")
     for header in headers.children if headers else ():
         if header.get("key") == "retryBackoff" and (delay := fixed_duration(header.get("value"))) is not None:
             said["retryBackoff"] = header.get("value")
@@ -77,26 +86,8 @@ def _zeebe(builder: Builder, task: Node, job: Tag) -> dict[str, Any]:
     return _row(retries, delay=_delay(builder, task) if retries else "0s")
 
 
-def _transaction_start(task: Node) -> Node | None:
-    """Return the node whose job runs a Camunda 7 task, if no other work lies between the two."""
-    node, seen = task, set()
-    while node not in seen:
-        seen.add(node)
-        is_async = "true" in (node.tag.get("camunda:asyncBefore"), node.tag.get("camunda:async"))
-        if is_async or (node.loop and node.loop.get("camunda:asyncBefore") == "true"):
-            return node
-        if len(node.incoming) != 1:
-            break
-        node = node.incoming[0].source
-        if node.tag.get("camunda:asyncAfter") == "true":
-            return node
-        if node.kind not in ("startEvent", "exclusiveGateway", "task", "manualTask"):
-            break
-    return None
-
-
 def _camunda_job(builder: Builder, task: Node, job: Node) -> tuple[dict[str, Any], Tag]:
-    places = (tag.find(_EXTENSIONS, "camunda:failedJobRetryTimeCycle") for tag in (job.loop, job.tag) if tag)
+    places = (tag.find(EXTENSIONS, "camunda:failedJobRetryTimeCycle") for tag in (job.loop, job.tag) if tag)
     if not (tag := next((each for each in places if each and each.text), None)):
         builder.said[task.element.name]["failedJobRetryTimeCycle"] = "none"
         return _row(_DEFAULT_ATTEMPTS - 1, delay="0s"), job.tag

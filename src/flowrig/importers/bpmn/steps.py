@@ -6,7 +6,7 @@ from typing import Any, Final
 from flowrig.importers.answers import ANSWERS, row_key
 from flowrig.importers.bpmn.catching import Catcher, first_catcher
 from flowrig.importers.bpmn.nodes import Node
-from flowrig.importers.bpmn.retries import is_call, retry_row
+from flowrig.importers.bpmn.retries import retry_row
 from flowrig.importers.bpmn.timers import timer_duration
 from flowrig.importers.builder import Body, Builder, Question, instant
 from flowrig.importers.questions import SOME_WAIT, ask_callbacks, route_with_errors
@@ -18,13 +18,18 @@ _UNKNOWN_WORK: Final = {
 }
 
 
-def add_task(builder: Builder, node: Node, body: Body, route: Any, catchers: list[Catcher]) -> dict[str, Any]:
-    """Add the step for a task or an event that holds no other nodes, and return its settings."""
+def add_task(
+    builder: Builder, node: Node, body: Body, route: Any, catchers: list[Catcher], rollback: str | None = None
+) -> dict[str, Any]:
+    """Add the step for a task or an event that holds no other nodes, and return its settings.
+
+    `rollback` is the route of a failed call, if it is retried together with other calls.
+    """
     element = node.element
-    if is_call(node):
+    if node.is_call:
         settings = {"type": "endpoint", "target": element.name, "next": route}
         return builder.add(
-            body, element, settings | {"actions": _actions(builder, node, catchers)}, ["target"]
+            body, element, settings | {"actions": _actions(builder, node, catchers, rollback)}, ["target"]
         )
     if node.kind == "intermediateCatchEvent" and node.trigger != "link":
         return add_wait(builder, node, body, route)
@@ -53,7 +58,9 @@ def add_wait(
     return builder.add(body, element, {"type": "receive", "callbacks": callbacks, "next": route})
 
 
-def _actions(builder: Builder, task: Node, catchers: list[Catcher]) -> Mapping[str, Any]:
+def _actions(
+    builder: Builder, task: Node, catchers: list[Catcher], rollback: str | None
+) -> Mapping[str, Any]:
     """Return a task's table, in which a caught error goes to its event and every other failure is retried."""
     caught: dict[int, str] = {}
     for catcher in (each for each in catchers if each.trigger == "error"):
@@ -69,6 +76,8 @@ def _actions(builder: Builder, task: Node, catchers: list[Catcher]) -> Mapping[s
     for step in dict.fromkeys(caught.values()):
         actions[row_key(code for code in caught if caught[code] == step)] = {"action": "error", "to": step}
     failures = row_key(code for code in ANSWERS if code not in caught and code not in SUCCESSFUL)
+    if rollback:
+        return actions | {failures: {"action": "error", "to": rollback}}
     actions[failures], source = retry_row(builder, task)
     builder.lines[task.element.name, "actions", failures] = source.at
     for key, setting in (("retries", "retries"), ("retry_delay", "delay")):

@@ -12,8 +12,9 @@ from typing import Any, Final
 from flowrig.core.errors import Problem, ScenarioError, quote
 from flowrig.importers.bpmn.catching import Catcher, catchers_of, first_catcher, thrown_names
 from flowrig.importers.bpmn.graph import read_process
+from flowrig.importers.bpmn.inclusive import add_choice, gate, gate_of
 from flowrig.importers.bpmn.nodes import THROWN, WAITED_FOR, Node, SequenceFlow
-from flowrig.importers.bpmn.retries import is_call
+from flowrig.importers.bpmn.retries import add_job_retries
 from flowrig.importers.bpmn.steps import add_task, add_wait
 from flowrig.importers.bpmn.timers import literal, timer_duration
 from flowrig.importers.bpmn.xml_tree import Tag
@@ -79,7 +80,10 @@ def import_processes(definitions: Tag, builder: Builder, called_files: Mapping[s
         builder.ends.append([])
         _check_signals(process)
         importer.fill(container, _Scope(builder.top_level, callers=(process.get("id"),)), depth=0)
-        builder.starts += [node.element.name for node in container.starts() if process in executable]
+        if process in executable:
+            builder.starts += [node.element.name for node in container.starts()]
+        else:
+            builder.ends.pop()
 
 
 def _called_id(call: Tag) -> str:
@@ -111,6 +115,8 @@ def _needs_guard(node: Node) -> bool:
 
 def _entry(node: Node) -> str:
     """Return the outermost of the steps that stand for a node."""
+    if node.same_job:
+        return node.element.part("job").name
     if _needs_guard(node):
         return node.element.part("with events").name
     return node.element.part("instances").name if node.loop else node.element.name
@@ -135,9 +141,11 @@ class _Importer:
                 self._reach(node, branch)
                 self._follow(branch)
         for flows in filter(None, branch.exits):
-            raise _join_of(flows).element.refusal(
-                "this join would wait for ever, since no fork fills all its flows"
+            join = _join_of(flows)
+            problem = (
+                "flowrig cannot run this join" if join.closes_a_fork else "this join would wait for ever"
             )
+            raise join.element.refusal(f"{problem}, since no fork fills all its flows")
 
     def _follow(self, branch: _Branch) -> None:
         while branch.pending:
@@ -166,26 +174,57 @@ class _Importer:
         """Return the route from a node that has done its work."""
         if node.kind == "endEvent" or not node.outgoing:
             branch.exits.add(_NO_JOIN)
-            is_last = branch.ends_token and node.tag.kind != "mainFlow"
+            is_last = (
+                branch.ends_token
+                and node.tag.kind != "mainFlow"
+                and node.tag.get("isForCompensation") != "true"
+            )
             return self._builder.end_after(node.element) if is_last else END
         if len(node.outgoing) == 1:
             return self._take(node.outgoing[0], branch)
         if node.is_choice:
             ways = {flow.target.element.name: self._take(flow, branch) for flow in node.outgoing}
             return ask_choice(self._builder, node.element, ways)
-        self._fork(node, node.element.part("fork"), branch)
-        return node.element.part("fork").name
+        fork = node.element.part("fork")
+        if not node.is_inclusive:
+            self._fork(node, fork, branch, branch.body)
+            return fork.name
+        inner: Body = {}
+        self._builder.add(branch.body, block := _ways_of(node), enclosure(inner, END))
+        add_choice(self._builder, node, inner, block, fork)
+        self._fork(node, fork, branch, inner)
+        return block.name
 
     def _add_node(self, node: Node, branch: _Branch) -> None:
         if node.kind == "parallelGateway" and node.is_fork:
-            self._fork(node, node.element, branch)
+            self._fork(node, node.element, branch, branch.body)
         elif node.kind == "eventBasedGateway":
             self._race(node, branch)
-        elif node.kind == "endEvent" and not is_call(node):
+        elif node.kind == "endEvent" and not node.is_call:
             self._end(node, branch)
+        elif node.same_job:
+            self._job(node, branch)
         else:
             branch.body[_entry(node)] = {}  # holds its place, in case it is the first of its branch
             self._activity(node, branch, self._escalation(node, branch) or self._onward(node, branch))
+
+    def _job(self, first: Node, branch: _Branch) -> None:
+        """Add the calls of one Camunda 7 job, in a block within which any failure begins them again."""
+        _deeper(first, branch.depth)
+        nodes, name = [first, *first.same_job], first.element.part("job")
+        body: Body = {node.element.name: {} for node in nodes}  # holds their places, before the retries
+        block = self._builder.add(branch.body, name, enclosure(body, END))
+        self._homes |= dict.fromkeys(first.same_job, body)
+        rollback = add_job_retries(self._builder, first, body, name)
+        for node, route in zip(nodes, [*(each.element.name for each in first.same_job), END], strict=True):
+            add_task(self._builder, node, body, route, self._catchers(node, branch), rollback)
+        block["next"] = self._onward(nodes[-1], branch)
+
+    def _catchers(self, node: Node, branch: _Branch) -> list[Catcher]:
+        """Return what catches an activity's errors, and make its own such events part of the branch."""
+        for event in (each for each in node.boundaries if each.trigger in THROWN):
+            self._builder.failures.add(self._reach(event, branch))
+        return [*catchers_of(node, self._definitions[node.tag.at.file]), *branch.scope.catchers]
 
     def _escalation(self, node: Node, branch: _Branch) -> str | None:
         """Return the boundary event that catches what an event throws, if there is one."""
@@ -222,9 +261,7 @@ class _Importer:
     def _activity(self, node: Node, branch: _Branch, route: Any) -> None:
         """Add a task, an event or a sub-process, inside a block for its instances and one for its events."""
         builder, body, depth = self._builder, branch.body, branch.depth
-        catchers = [*catchers_of(node, self._definitions[node.tag.at.file]), *branch.scope.catchers]
-        for event in (each for each in node.boundaries if each.trigger in THROWN):
-            builder.failures.add(self._reach(event, branch))
+        catchers = self._catchers(node, branch)
         if _needs_guard(node):
             inner: Body = {}
             guard = enclosure(inner, route)
@@ -308,11 +345,13 @@ class _Importer:
         self._builder.add(branch.body, event.element.part("occurred"), instant(route))
         return event.element.part("occurred").name
 
-    def _fork(self, node: Node, name: Element, branch: _Branch) -> None:
-        """Add the block for a node with several flows out, and go on from the join that closes it."""
-        _deeper(node, branch.depth)
-        block = self._builder.add(branch.body, name, {"type": "parallel"})
-        strands = [self._strand(node, flow, branch.nested()) for flow in node.outgoing]
+    def _fork(self, node: Node, name: Element, branch: _Branch, body: Body) -> None:
+        """Add the block for a node with several flows out to a body, and go on from its join."""
+        depth = _deeper(node, branch.depth + node.is_inclusive)
+        block = self._builder.add(body, name, {"type": "parallel"})
+        strands = [self._strand(node, flow, _Branch(branch.scope, {}, depth)) for flow in node.outgoing]
+        if node.is_inclusive:
+            _check_inclusive(node, strands)
         while (join := _complete_join(strands, node)) and not all(_goes_to(each, join) for each in strands):
             merged, joined = branch.nested(), [each for each in strands if _goes_to(each, join)]
             settings = _parallel(joined) | {"next": self._reach(join, merged)}
@@ -330,12 +369,29 @@ class _Importer:
         branch.exits.add(waiting)
 
     def _strand(self, fork: Node, flow: SequenceFlow, strand: _Branch) -> _Branch:
-        if self._take(flow, strand) == END:
+        route = self._take(flow, strand)
+        if fork.is_inclusive:
+            self._builder.add(strand.body, gate_of(fork, flow), gate(route, _ways_of(fork)))
+        elif route == END:
             self._builder.add(
                 strand.body, fork.element.part(f"flow {fork.outgoing.index(flow) + 1}"), instant(END)
             )
         self._follow(strand)
         return strand
+
+
+def _ways_of(split: Node) -> Element:
+    """Return the block around the choice and the branches of an inclusive split."""
+    return split.element.part("ways")
+
+
+def _check_inclusive(split: Node, strands: list[_Branch]) -> None:
+    """Refuse an inclusive split unless all its branches, or none, end at one inclusive gateway."""
+    joins = {flow.target for each in strands for flows in each.exits for flow in flows}
+    for join in joins:
+        if not (join.closes_a_fork and len(joins) == 1 and all(_goes_to(each, join) for each in strands)):
+            advice = "lead all of them to one inclusive gateway"
+            raise split.element.refusal(f"only some of its branches may be taken, so {advice}")
 
 
 def _deeper(node: Node, depth: int) -> int:
@@ -362,7 +418,7 @@ def _complete_join(strands: list[_Branch], fork: Node) -> Node | None:
     for strand in (each for each in strands if len(each.exits) > 1):
         join = _join_of(frozenset().union(*strand.exits))
         raise join.element.refusal(
-            f"it would wait for ever, since a branch of {fork.element.name} can miss its flow in"
+            f"a branch of {fork.element.name} can miss its flow in; give each branch one flow into it"
         )
     filled = frozenset().union(*(flows for each in strands for flows in each.exits))
     joins = sorted({flow.target for flow in filled}, key=lambda join: join.element.at)
