@@ -67,6 +67,14 @@ def test_a_pattern_that_matches_nothing_is_an_error(run_pytest):
     assert "matches flow" in done.stderr
 
 
+def test_a_client_for_no_step_fails_with_advice_and_no_traceback(run_pytest, scenario_file):
+    scenario_file("def send(token): pass", "shop.py")
+    done = run_pytest("flowrig_scenarios = flows\nflowrig_clients = sned=shop:send", "")
+    assert "2 failed" in done.stdout
+    assert "did you mean send?" in done.stdout
+    assert "check_clients" not in done.stdout
+
+
 def test_a_run_that_does_not_use_it_loads_nothing_more(run_pytest):
     tests = """
         import sys

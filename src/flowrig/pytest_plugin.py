@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING, Any, Final
 import pytest
 
 if TYPE_CHECKING:
+    from flowrig.clients.functions import Clients
     from flowrig.results.result import Result
     from flowrig.scenario.model import Scenario, ScenarioLike
     from flowrig.wire.stand_in.stand_in import StandIn
 
 _INI: Final = "flowrig_scenarios"
 _CLIENTS: Final = "flowrig_clients"
+_COLLECTION: Final = "flowrig-collection"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     if not hasattr(config, "args_source"):
         raise pytest.UsageError(f"{_INI} needs pytest 7.2 or later; upgrade pytest, or run flowrig test")
-    config.pluginmanager.register(_ScenarioCollection(_scenario_files(config)))
+    config.pluginmanager.register(_ScenarioCollection(config), _COLLECTION)
 
 
 def _scenario_files(config: pytest.Config) -> list[Path]:
@@ -59,8 +61,24 @@ def _scenario_files(config: pytest.Config) -> list[Path]:
 class _ScenarioCollection:
     """The hooks that collect scenario files. An older pytest would refuse their arguments."""
 
-    def __init__(self, files: list[Path]) -> None:
-        self._files = dict.fromkeys(files)
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, self._files = config, dict.fromkeys(_scenario_files(config))
+        self._clients: Clients | None = None
+
+    def clients(self) -> Clients:
+        """Return the functions of `flowrig_clients`. They are checked once, since that loads every file."""
+        from flowrig.checks.gate.checking import check_clients
+        from flowrig.clients.functions import Clients
+        from flowrig.core.errors import InputError
+
+        if self._clients is None:
+            try:
+                clients = Clients.parse(self._config.getini(_CLIENTS), self._config.rootpath)
+                check_clients(list(self._files), clients)
+            except InputError as error:
+                raise pytest.fail.Exception(f"{_CLIENTS}: {error}", pytrace=False) from None
+            self._clients = clients
+        return self._clients
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
         return ScenarioFile.from_parent(parent, path=file_path) if file_path in self._files else None
@@ -108,18 +126,17 @@ class ScenarioTest(pytest.Item):
     """The test of one scenario against its expectations and its baseline."""
 
     def runtest(self) -> None:
-        """Run the gate, and fail with the text of `flowrig test`."""
-        from flowrig.checks.gate.checking import GateOptions, check_clients, check_file
+        """Test the file, and fail with the text of `flowrig test`."""
+        from flowrig.checks.gate.checking import GateOptions, check_file
         from flowrig.checks.gate.reports import as_text
-        from flowrig.clients.functions import Clients
         from flowrig.experiments.execution.workers import Workers
 
         file = self.path.relative_to(Path.cwd()) if self.path.is_relative_to(Path.cwd()) else self.path
         cores_are_shared = hasattr(self.config, "workerinput")  # by xdist
-        if clients := Clients.parse(self.config.getini(_CLIENTS), self.config.rootpath):
-            check_clients(_scenario_files(self.config), clients)
+        collection = self.config.pluginmanager.get_plugin(_COLLECTION)
+        assert isinstance(collection, _ScenarioCollection)
         with Workers(1 if cores_are_shared else None) as workers:
-            report = check_file(file, GateOptions(clients=clients), workers)
+            report = check_file(file, GateOptions(clients=collection.clients()), workers)
         self.user_properties.append(("baseline", str(report.baseline or "none")))
         if report.passed:
             self.add_report_section("call", "flowrig", as_text(report))

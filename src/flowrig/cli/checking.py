@@ -20,7 +20,7 @@ ScenarioPaths = Annotated[
 JUnit = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML, a case for each check.")]
 Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")]
 BaselineFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="In place of NAME.baseline.yaml beside the scenario.")
+    Path | None, typer.Option(metavar="FILE", help="Use this baseline, and not NAME.baseline.yaml.")
 ]
 SaveBaseline = Annotated[
     bool, typer.Option("--save-baseline", help="Save the figures as the baseline, keeping its tolerances.")

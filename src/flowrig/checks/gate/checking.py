@@ -94,10 +94,11 @@ def check_clients(files: Sequence[Path], clients: Clients | None) -> None:
             steps += load(file).endpoints
         except InputError:
             return  # the file's own test reports it
-    for step in (step for step in clients or () if step not in steps):
-        raise InputError(
-            f"no scenario has an endpoint step {quote(step)} for a client; {suggest(step, steps)}"
-        )
+    for step in clients or ():
+        if step not in steps:
+            raise InputError(
+                f"no scenario has an endpoint step {quote(step)} for a client; {suggest(step, steps)}"
+            )
 
 
 def check_file(file: Path, options: GateOptions, workers: Workers) -> FileReport:
@@ -164,7 +165,9 @@ def _check(report: FileReport, options: GateOptions, workers: Workers) -> None:
     for mended in (each.claim for each in judgements if each and each.claim in known):
         report.notes.append(f"{mended} holds now. Remove its (known failure), so that it is guarded.")
     if options.save_baseline and not all(each or each.claim in known for each in judgements):
-        report.notes.append(f"{place} is not saved, since an expectation fails.")
+        report.notes.append(
+            f"{place} is not saved, since an expectation fails; mend it, or add (known failure) to its line."
+        )
     elif options.save_baseline:
         saved = enough_runs(scenario, tolerances, runs.sample, options.runs)
         write_baseline(place, written, saved, runs.names, tolerances)
@@ -213,7 +216,7 @@ def _compared_with(place: Path, baseline: Baseline) -> Iterator[str]:
     if not baseline.is_paired:
         yield (
             "That baseline has format 1: it keeps no scenario, and its runs had other random draws, so only "
-            "a change that chance cannot explain fails. Save it again, for a sharper gate."
+            "a change that chance cannot explain fails. Save it again, for a sharper test."
         )
 
 

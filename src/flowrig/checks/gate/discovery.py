@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 from typing import Final
 
@@ -57,9 +58,13 @@ def _yaml_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def orphans_beside(scenario: Path) -> list[Path]:
     """Return the baselines in a scenario's folder that have no scenario file beside them."""
-    files = sorted(scenario.parent.glob("*"))
-    claimed = {baseline_beside(file) for file in [scenario, *files] if file.suffix.lower() in _SUFFIXES}
-    return [file for file in files if file.name.endswith(_BASELINE) and file not in claimed]
+    names = set(glob("*", root_dir=scenario.parent))  # noqa: PTH207 - a Path for each of thousands is slow
+    claimed = {
+        name.rpartition(".")[0] + _BASELINE
+        for name in (scenario.name, *names)
+        if name.lower().endswith(_SUFFIXES)
+    }
+    return [scenario.with_name(name) for name in sorted(names - claimed) if name.endswith(_BASELINE)]
 
 
 def refuse_baseline(file: Path) -> None:

@@ -81,7 +81,12 @@ def as_junit(reports: Sequence[FileReport]) -> str:
                 failure.text = "\n".join([_check_text(check), *_remarks(report)])
         SubElement(suite, "system-out").text = "\n".join(_remarks(report))
     for group in [root, *root]:
-        for total, tag in [("tests", "testcase"), ("failures", "failure"), ("errors", "error")]:
+        for total, tag in [
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ]:
             group.set(total, str(len(group.findall(f".//{tag}"))))
     ElementTree.indent(root)
     text = fit_for_xml(ElementTree.tostring(root, encoding="unicode"))

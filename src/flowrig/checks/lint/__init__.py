@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from flowrig.checks.lint import duplicates, endpoints, receives
 from flowrig.checks.lint.data_items import unset_items
 from flowrig.checks.lint.findings import RULES, Finding, Findings
+from flowrig.checks.lint.loops import Loops
 from flowrig.checks.lint.outages import outage_findings
 from flowrig.checks.lint.upstream import Upstream
 from flowrig.checks.lint.vendors import out_of_range
@@ -35,14 +36,14 @@ def lint(scenario: ScenarioLike, *, ignore: Iterable[str] = ()) -> Findings:
 
 
 def _findings(scenario: Scenario) -> Iterator[Finding]:
-    paths = Upstream(scenario)
+    paths, loops = Upstream(scenario), Loops(scenario)
     for name in scenario.steps:
         if name not in paths.reachable:
             message = "no token can get here; lead a route or a source to it, or remove it"
             yield Finding("unreachable", "warning", scenario.problem(("steps", name), message))
     for name, endpoint in scenario.endpoints.items():
         yield from endpoints.falls_through(scenario, name, endpoint)
-        yield from duplicates.repeated_request(scenario, name, endpoint)
+        yield from duplicates.repeated_request(scenario, name, endpoint, loops)
         yield from duplicates.shared_key(scenario, name, endpoint)
         yield from endpoints.blocked_handler(scenario, name, endpoint)
         yield from outage_findings(scenario, name, endpoint)

@@ -7,7 +7,8 @@ from typing import Final
 from flowrig.checks.lint.answers import applied_codes, is_routed, listed_codes
 from flowrig.checks.lint.bounds import in_words
 from flowrig.checks.lint.findings import Finding
-from flowrig.checks.lint.longest_times import Loop, longest_visit
+from flowrig.checks.lint.longest_times import longest_visit
+from flowrig.checks.lint.loops import Loops, block_exits
 from flowrig.rules.codes import CONNECT_ERROR, MAY_HAVE_WORKED
 from flowrig.rules.retry import RESCHEDULE, RETRY, SUCCESS, ActionTable
 from flowrig.scenario.model import Scenario
@@ -19,7 +20,7 @@ from flowrig.scenario.templates import PLACEHOLDER
 _MAY_BE_APPLIED: Final = (*MAY_HAVE_WORKED, CONNECT_ERROR)  # which may be a connection that broke midway
 
 
-def repeated_request(scenario: Scenario, name: str, step: EndpointStep) -> Iterator[Finding]:
+def repeated_request(scenario: Scenario, name: str, step: EndpointStep, loops: Loops) -> Iterator[Finding]:
     """Warn of a request that is sent again when its work may be done, unless that is harmless."""
     if step.is_repeatable or scenario.targets[step.target].idempotent is True:
         return
@@ -35,11 +36,10 @@ def repeated_request(scenario: Scenario, name: str, step: EndpointStep) -> Itera
     restarts = scenario.restart.max_restarts if scenario.restart and failures else 0
     if restarts and failures - again:
         causes.append(f"it is restarted after {listed_codes(failures - again, 'or')}")
-    loop = Loop(scenario, name) if _leads_back(scenario, name, set(decisions)) else None
-    visits = loop.most_visits(name) if loop else 1
+    visits = loops.most_visits(name) if _leads_back(scenario, name, set(decisions)) else 1
     if visits > 1:
         causes.append("a route leads back to it")
-    if not causes or (remedy := _remedy(scenario, name, loop if visits > 1 else None)) is None:
+    if not causes or (remedy := _remedy(scenario, name, loops if visits > 1 else None)) is None:
         return
     risky = dict(found for code in again if (found := table.row_for(code))).values()
     retries, reschedules = (
@@ -70,8 +70,11 @@ def shared_key(scenario: Scenario, name: str, step: EndpointStep) -> Iterator[Fi
         yield Finding("shared-key", "warning", problem)
 
 
-def _remedy(scenario: Scenario, name: str, loop: Loop | None) -> str | None:
-    """Return what would make a repeat harmless, or None if the target already spares it."""
+def _remedy(scenario: Scenario, name: str, loops: Loops | None) -> str | None:
+    """Return what would make a repeat harmless, or None if the target already spares it.
+
+    `loops` is given if a route leads back to the step.
+    """
     step = scenario.endpoint(name)
     idempotent = scenario.targets[step.target].idempotent
     if not isinstance(idempotent, Idempotency):
@@ -80,7 +83,7 @@ def _remedy(scenario: Scenario, name: str, loop: Loop | None) -> str | None:
         return f"send the header {idempotent.header}, by which {step.target} knows a repeat"
     if idempotent.for_ is None:
         return None
-    span = loop.longest_time() if loop else longest_visit(scenario, name)
+    span = loops.longest_time(name) if loops else longest_visit(scenario, name)
     if span < idempotent.for_:
         return None
     later = "at any later time" if math.isinf(span) else f"up to {in_words(span)} later"
@@ -101,11 +104,4 @@ def _leads_back(scenario: Scenario, name: str, risky: set[int]) -> bool:
     if risky <= {code for codes in settled for code in codes.members} | by_answer.keys():
         routes.remove("on_error")
     onward = [place for route in routes for place in flow.exits(name, route)]
-    # A block can be left from anywhere inside it.
-    onward += [
-        place
-        for block in flow.positions[name].blocks
-        for route in flow.routes(block)
-        for place in flow.exits(block, route)
-    ]
-    return name in flow.reachable(onward)
+    return name in flow.reachable([*onward, *block_exits(flow, name)])
