@@ -223,3 +223,22 @@ def test_a_stored_baseline_of_version_2_opens_whole_and_gates(cli):
     assert read_baseline(file.with_name("orders.baseline.yaml")).scenario == flowrig.load(file)
     assert cli("test", file).code == 0
     assert cli("test", file, "--set", "targets.erp.outages.for=20s").code == 1
+
+
+@pytest.mark.parametrize(
+    ("guard", "status"),
+    [([], 1), (["--no-worse-by", "completed_rate=100%"], 0), (["--set", "expect=[errored <= 9]"], 0)],
+)
+def test_losing_tokens_does_not_pass_for_fewer_calls(cli, scenario_file, guard, status):
+    file = scenario_file("""
+        arrivals: {at: [0s], size: 4}
+        steps:
+          send: {type: endpoint, target: erp}
+        targets: {erp: {script: [429, 200]}}
+    """)
+    assert cli("test", file, "--save-baseline", "--no-worse-by", "calls=0").code == 0
+    done = cli("test", file, "--set", "steps.send.actions.429.retries=0", *guard)
+    assert (done.code, "completed_rate went from 100% to 0%, which flatters" in done.out) == (
+        status,
+        bool(status),
+    )

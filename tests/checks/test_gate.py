@@ -40,7 +40,7 @@ def test_a_failure_tells_the_figure_the_seed_the_command_and_a_story(cli, scenar
     )
     assert again == failed
     assert one_run.code == 1
-    assert "(seed 9)" in one_run.out
+    assert "seed 9)" in one_run.out
     assert "Token 3 " in one_run.out
 
 

@@ -462,3 +462,18 @@ def test_a_recording_is_explored_through_its_best_model():
     names = {}
     exec(exported_python(explorer.scenario, explorer.changes, {}), names)
     assert names["result"].summary["calls"] == explorer.result.summary["calls"]
+
+
+@pytest.mark.parametrize("size", [0, 3], ids=["no token", "no call"])
+def test_every_plot_and_tab_can_be_chosen_when_it_has_nothing_to_show(size):
+    steps = {"work": {"type": "delay", "duration": "1s"}}
+    explorer = flowrig.explore(
+        {"arrivals": {"at": ["1s"] * 3}, "until": f"{size * 1000 + 1}ms", "steps": steps}
+    )
+    for act in (explorer.unpin, explorer.pin):
+        act()
+        for name in explorer.run_pane.plots[0].options:
+            explorer.run_pane.plots[0].value = name
+            assert "<img" in explorer.run_pane.picture.value
+    explorer.tabs.selected_index = 1
+    assert ("Token 1" if size else "no token") in explorer.story_pane.story.value

@@ -143,7 +143,9 @@ class StoryPane:
         view = View(result)
         plot = TokenPlot(view, self.token.value)
         timeline = picture(plot.draw, 9.8, plot.height)
-        scrolling = Markup('<div style="max-height:240px;overflow:auto">{}</div>').format(markup.lines(story))
+        scrolling = Markup('<div style="max-height:240px;overflow:auto">{}</div>').format(
+            markup.log_lines(story.splitlines())
+        )
         others = ", ".join(map(str, notable_tokens(view)))
         self.story.value = _flat(markup.paragraph(f"Worth a look: {others}"), timeline, scrolling)
 

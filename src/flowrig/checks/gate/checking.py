@@ -12,7 +12,7 @@ from flowrig.checks.gate.baselines import Baseline, read_baseline, write_baselin
 from flowrig.checks.gate.conditions import under_saved_conditions
 from flowrig.checks.gate.discovery import baseline_beside, orphans_beside, refuse_baseline
 from flowrig.checks.gate.sizing import FEWEST_RUNS, enough_runs, too_tight
-from flowrig.checks.gate.tolerances import Tolerance, hides_losses
+from flowrig.checks.gate.tolerances import Tolerance, hides_losses, judge_unguarded_losses
 from flowrig.clients.functions import Clients, client_options, with_clients
 from flowrig.core.errors import FlowrigError, InputError, Problem, ScenarioError, quote, suggest
 from flowrig.core.text import printable
@@ -236,8 +236,14 @@ def _judge_tolerances(runs: _Runs, baseline: Baseline, tolerances: list[Toleranc
         for each in tolerances
     ]
     if hides_losses(baseline.sample, again, tolerances, paired=paired):
-        return [unless_inconclusive(each, again) for each in judgements]
-    return judgements
+        judgements = [unless_inconclusive(each, again) for each in judgements]
+    guarded = [each.name.figure for each in tolerances]
+    guarded += [line.figure for line in runs.scenario.expect if not line.is_known_failure]
+    # Beside a failure it would add nothing, and other traffic is one.
+    losses = (
+        judge_unguarded_losses(baseline.sample, again, guarded, paired=paired) if all(judgements) else None
+    )
+    return judgements if losses is None else [*judgements, losses]
 
 
 def _check_saved_conditions(

@@ -12,7 +12,7 @@ from flowrig.experiments.judging import Judgement, by_interval, in_words, why_un
 from flowrig.experiments.measuring import FigureName, Sample
 from flowrig.render.tables import averaged, signed
 from flowrig.results.intervals import CONFIDENCE, Estimate, runs_to_clear, student
-from flowrig.scenario.figures import parse_amount
+from flowrig.scenario.figures import FIGURES, parse_amount
 from flowrig.scenario.model import Scenario
 
 DECIMALS: Final = 8
@@ -96,6 +96,29 @@ def hides_losses(before: Sample, after: Sample, tolerances: Iterable[Tolerance],
     if not before.has(unfinished) or any(each.name.figure in _ABOUT_PROGRESS for each in tolerances):
         return False
     return _change(unfinished, before, after, paired, _CONFIDENCE_OF_OTHER_TRAFFIC).low > 0
+
+
+def judge_unguarded_losses(
+    before: Sample, after: Sample, guarded: Iterable[str], *, paired: bool
+) -> Judgement | None:
+    """Return a failure if fewer tokens complete than in the baseline, and no `guarded` figure is an outcome.
+
+    Losing a token early improves most other figures, so their tolerances alone would pass it as a gain.
+    """
+    rate = FigureName(None, "completed_rate")
+    if not before.has(rate) or any(
+        each == rate.figure or FIGURES[each].group == "outcome" for each in guarded
+    ):
+        return None
+    if not _change(rate, before, after, paired, _CONFIDENCE_OF_OTHER_TRAFFIC).high < 0:
+        return None
+    old, new = (averaged(rate.kind, fmean(sample.values(rate))) for sample in (before, after))
+    finding = (
+        f"completed_rate went from {old} to {new}, which flatters the other figures; "
+        "if you accept that, save the baseline again, or give completed_rate a tolerance"
+    )
+    seed = min(zip(after.values(rate), after.seeds, strict=True))[1]
+    return Judgement("as many tokens complete as in the baseline", rate, "fail", finding, seed)
 
 
 def _rounded(name: FigureName, sample: Sample) -> list[float]:
