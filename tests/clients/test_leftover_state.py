@@ -91,3 +91,18 @@ def test_a_limiter_that_read_the_real_clock_counts_from_the_runs_start(run_clien
 
     assert sent(run_client(send, rest="start: 2001-01-01")) == [10]
     assert limiter["last"] == made_at
+
+
+def test_an_object_with_an_add_method_is_not_taken_for_a_log(run_client):
+    class Outbox:
+        is_first = True
+
+        def add(self, number):
+            waited, self.is_first = self.is_first, False
+            time.sleep(5 * waited)
+
+    outbox = Outbox()
+    assert [run_client(lambda token: outbox.add(token.number)).summary["duration_max"] for _ in "ab"] == [
+        5,
+        5,
+    ]

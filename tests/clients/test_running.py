@@ -85,7 +85,8 @@ def test_a_restart_that_rebuilds_its_body_still_repeats_the_request(run_client):
 
 
 def test_a_retry_with_another_body_is_pointed_out(run_client):
-    send = tenacity.retry(lambda token: httpx.post(URL, json={"key": uuid.uuid4().hex}).raise_for_status())
+    attempts = iter([1, 2])
+    send = tenacity.retry(lambda token: httpx.post(URL, json={"attempt": next(attempts)}).raise_for_status())
     assert "1 call failed but took effect" in " ".join(run_client(send, f"{{{APPLIED_THEN_LOST}}}").notes)
 
 

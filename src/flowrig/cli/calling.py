@@ -27,7 +27,9 @@ def call(
         str | None,
         typer.Option(metavar="URL", help="The server to call. Without it, the target's model answers."),
     ] = None,
-    body: Annotated[str | None, typer.Option(help="In place of the step's own body.")] = None,
+    body: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Send this in place of the step's body.")
+    ] = None,
     token: Annotated[int, typer.Option(min=1, max=10_000_000, help="The token's number.")] = 1,
     data: Annotated[
         list[str] | None, typer.Option(metavar="ITEM=VALUE", help="Set a data item, or index. Repeatable.")
@@ -36,7 +38,7 @@ def call(
     seed: Seed = None,
     changes: Changes = None,
 ) -> None:
-    """Send one request of a step, and show it, the reply and the row that would apply."""
+    """Send one request of a step, and show the reply and its action-table row."""
     from flowrig.wire.outbound.single_call import call_once
 
     loaded = load_changed(scenario, changes).with_seed(seed)

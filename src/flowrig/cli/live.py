@@ -25,18 +25,24 @@ Allow = Annotated[
     list[str] | None,
     typer.Option(
         metavar="ORIGIN[=URL]",
-        help="Let token requests and redirects go here too, or to URL in its place. Repeatable.",
+        help="Let OAuth token requests and redirects go here too, or to URL in its place. Repeatable.",
         rich_help_panel=LIVE_PANEL,
     ),
 ]
 Speed = Annotated[
-    float, typer.Option(help="Shorten the periods with no call in flight.", rich_help_panel=LIVE_PANEL)
+    float,
+    typer.Option(
+        help="Shorten the waits between calls; 60 makes a minute a second.", rich_help_panel=LIVE_PANEL
+    ),
 ]
 MaxCalls = Annotated[int, typer.Option(help="The most calls to each server.", rich_help_panel=LIVE_PANEL)]
 MaxInFlight = Annotated[int, typer.Option(help="The most calls at once.", rich_help_panel=LIVE_PANEL)]
 MaxPerSecond = Annotated[int, typer.Option(help="The most calls in a second.", rich_help_panel=LIVE_PANEL)]
 MaxDuration = Annotated[
-    str, typer.Option(metavar="DURATION", help="The longest, by the wall clock.", rich_help_panel=LIVE_PANEL)
+    str,
+    typer.Option(
+        metavar="DURATION", help="The longest that the run may take in real time.", rich_help_panel=LIVE_PANEL
+    ),
 ]
 KeepResponses = Annotated[
     bool,

@@ -23,19 +23,23 @@ def restart(
     context: typer.Context,
     url: Annotated[str, typer.Argument(metavar="URL", help="The API's root, like https://host/api.")],
     ids: Annotated[Path, typer.Option(metavar="FILE", help="One ID a line, or a CSV, xlsx or JSON file.")],
-    column: Annotated[str | None, typer.Option(help="The heading of the IDs, if not Task ID or ID.")] = None,
-    batch_size: Annotated[int, typer.Option(help="Tasks in one request.")] = LARGEST_BATCH,
-    gap: Annotated[str, typer.Option(help="The pause after a batch has ended.")] = "0s",
-    poll: Annotated[str, typer.Option(help="The longest pause between looks at a batch's status.")] = "5s",
-    wait: Annotated[str, typer.Option(help="How long one batch may take.")] = "1h",
-    timeout: Annotated[str, typer.Option(help="For one request.")] = "30s",
+    column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The heading of the IDs, if not Task ID or ID.")
+    ] = None,
+    batch_size: Annotated[int, typer.Option(help="The number of tasks in one request.")] = LARGEST_BATCH,
+    gap: Annotated[str, typer.Option(metavar="DURATION", help="The pause after a batch has ended.")] = "0s",
+    poll: Annotated[
+        str, typer.Option(metavar="DURATION", help="The longest pause between looks at a batch's status.")
+    ] = "5s",
+    wait: Annotated[str, typer.Option(metavar="DURATION", help="How long one batch may take.")] = "1h",
+    timeout: Annotated[str, typer.Option(metavar="DURATION", help="How long one request may take.")] = "30s",
     user: User = None,
     bearer: Annotated[bool, typer.Option("--bearer", help=f"Send the token in {BEARER_TOKEN}.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new CSV file of outcomes, written as it goes.")
     ] = None,
 ) -> None:
-    """Restart errored tasks on a server, batch by batch, and list those that failed."""
+    """Restart errored tasks in batches, through Oracle Health Insurance's API."""
     from flowrig.wire.restart_client.client import restart_tasks
 
     with stoppable_once(context), progress_bar("restarting") as progress:

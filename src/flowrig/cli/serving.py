@@ -30,25 +30,34 @@ START_KEY: Final = "FLOWRIG_START_KEY"
 def serve(
     context: typer.Context,
     scenario: ScenarioArgument,
-    host: Annotated[str, typer.Option(help="Any but a loopback address needs --allow.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(help="0 takes any free one.")] = 8000,
-    clock: Annotated[str, typer.Option(help="real, manual, or a speed like 60x.")] = "real",
+    host: Annotated[
+        str,
+        typer.Option(metavar="ADDRESS", help="Where to listen. Any but a loopback address needs --allow."),
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(help="The port to listen on; 0 takes any free one.")] = 8000,
+    clock: Annotated[
+        str, typer.Option(metavar="PACE", help="How the clock moves: real, manual, or a speed like 60x.")
+    ] = "real",
     allow: Annotated[
         list[str] | None,
         typer.Option(metavar="SUBNET", help="Who may call, in place of loopback: 10.0.0.0/8. Repeatable."),
     ] = None,
-    max_bytes: Annotated[int | None, typer.Option(help="The largest request body; default 16 MiB.")] = None,
-    context_root: Annotated[str, typer.Option(help="Of the restart API.")] = CONTEXT_ROOT,
+    max_bytes: Annotated[
+        int | None, typer.Option(metavar="BYTES", help="The largest request body; default 16 MiB.")
+    ] = None,
+    context_root: Annotated[
+        str, typer.Option(metavar="PATH", help="The path that the restart API is under.")
+    ] = CONTEXT_ROOT,
     user: User = None,
     start_node: Annotated[
-        int, typer.Option(help=f"Of the start event, whose key is {START_KEY} if set.")
+        int, typer.Option(help=f"The start event's node number. Its API key, if any, is in {START_KEY}.")
     ] = 0,
     old_url: Annotated[bool, typer.Option(help="Whether the old receive URL still works.")] = True,
     seed: Seed = None,
     changes: Changes = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the result on stopping.")] = None,
 ) -> None:
-    """Serve a scenario's receive tasks, restart API and targets, until Ctrl-C."""
+    """Serve the targets, Questetra's receive tasks and Oracle's restart API over HTTP."""
     from flowrig.scenario.inputs import input_files
     from flowrig.wire.stand_in.options import MAX_BYTES
     from flowrig.wire.stand_in.stand_in import StandIn

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Final
 
 from flowrig.rules.questetra.items import Data, Value
+
+WRAP_IT: Final = "wrap your function, like def send(token): push_order(token.number)"
 
 
 @dataclass(frozen=True, slots=True)

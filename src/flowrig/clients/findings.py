@@ -4,6 +4,7 @@ from collections import Counter
 
 from flowrig.core.text import counted
 from flowrig.engine.calls import NOT_APPLIED, Call
+from flowrig.rules.codes import Code
 
 _MOST_BUGS_LISTED = 5
 
@@ -13,7 +14,8 @@ class ClientFindings:
 
     def __init__(self, step: str) -> None:
         self._step = step
-        self.deliveries = self.calls = self.calls_after_end = 0
+        self.deliveries = self.calls = self.calls_after_end = self.returns = 0
+        self._ignored: list[tuple[int, list[Call]]] = []
         self.retried_with_new_body: list[Call] = []
         """The failed calls that were followed by the same method and URL with another body."""
         self._bugs = Counter[object]()
@@ -24,13 +26,32 @@ class ClientFindings:
         self._bugs[kind, line] += 1
         self._examples.setdefault((kind, line), detail)
 
-    def bugs(self) -> list[str]:
-        """Return a sentence for each of the most frequent bugs."""
-        return [
+    def add_ignored_failure(self, code: int, calls: list[Call]) -> None:
+        """Note that the function has returned after these failed calls, the last of which got `code`."""
+        self._ignored.append((code, calls))
+
+    def bugs(self, *, is_judged: bool) -> list[str]:
+        """Return a sentence for each of the worst bugs. `is_judged` says that there are expectations."""
+        bugs = [
             f"The client code of {self._step} looks broken: {self._examples[key]} "
             f"ended {counted(count, 'delivery', 'deliveries')}."
             for key, count in self._bugs.most_common(_MOST_BUGS_LISTED)
         ]
+        # Only now is it known whether a target has finished a call that had timed out.
+        if lost := Counter(code for code, calls in self._ignored if not any(call.applied for call in calls)):
+            deliveries, code = counted(lost.total(), "delivery", "deliveries"), lost.most_common(1)[0][0]
+            bugs.append(
+                f"The client code of {self._step} hides failures: it returned as usual from {deliveries} "
+                f"whose request was never applied (most often {Code(code)}), so the figures count lost work "
+                "as done. Raise there, as raise_for_status() does, or return a mapping to say that the "
+                "failure is handled."
+            )
+        if is_judged and self.returns and not self.calls:
+            bugs.append(
+                f"The client code of {self._step} sent no request, so the expectations test nothing. "
+                "Remove any mock or dry-run switch, and give it the function that sends."
+            )
+        return bugs
 
     def notes(self) -> list[str]:
         """Return a sentence for each doubt about the figures."""

@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any, Final, Self
 
+from flowrig.clients.client_token import WRAP_IT
 from flowrig.clients.errors import ClientError
 from flowrig.clients.frames import UserCode, name_of
 from flowrig.core.errors import Problem, quote, suggest
@@ -170,7 +171,8 @@ def _checked(step: str, given: object) -> ClientFunction:
     try:
         inspect.signature(function, follow_wrapped=False).bind(None)
     except TypeError:
-        raise ClientError(Problem(f"{name_of(function)} must take one argument, the token", where)) from None
+        problem = f"{name_of(function)} must take one argument, the token; {WRAP_IT}"
+        raise ClientError(Problem(problem, where)) from None
     except ValueError:  # a built-in has no signature
         pass
     return function

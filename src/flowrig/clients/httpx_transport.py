@@ -39,7 +39,9 @@ async def _send(
     if url.scheme not in ("http", "https"):
         raise library.UnsupportedProtocol("Request URL is missing an 'http://' or 'https://' protocol.")
     began = runtime.scheduler.clock.now
-    outgoing = ClientRequest(request.method, str(url), url.host, request.headers.raw, body)
+    outgoing = ClientRequest(
+        request.method, str(url), url.host, request.headers.raw, body, runtime.world.epoch + began
+    )
     connections = runtime.connections_of(pool, 2**62 if pool._http2 else pool._max_connections)
     if not connections.take_if_free():
         runtime.pool_waits += 1

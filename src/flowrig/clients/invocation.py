@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from random import Random
 from typing import TYPE_CHECKING, Any
 
-from flowrig.clients.client_token import ClientToken, items_in
+from flowrig.clients.client_token import WRAP_IT, ClientToken, items_in
 from flowrig.clients.errors import ClientError
 from flowrig.clients.failures import bug_behind, describe_exception, line_of
 from flowrig.clients.frames import CodeLine, awaited_stack, definition_of
 from flowrig.clients.identity import RequestIdentities
-from flowrig.clients.messages import ClientMessage, ClientRequest, ClientResponse
+from flowrig.clients.messages import ClientMessage, ClientRequest, ClientResponse, message_of
 from flowrig.clients.runtime import INVOCATION
 from flowrig.clients.scheduler import GreenThread
 from flowrig.clients.waiting import WaiterMaker
@@ -20,8 +20,10 @@ from flowrig.core.errors import Problem
 from flowrig.engine.calls import Call
 from flowrig.engine.deliveries import Delivery
 from flowrig.engine.tokens import UNSET
+from flowrig.rules.breaker import is_failure
 from flowrig.rules.codes import SUCCESSFUL, TIMEOUT
 from flowrig.rules.questetra.items import Data
+from flowrig.wire.request_identity import SAFE_METHODS
 
 if TYPE_CHECKING:
     from flowrig.clients.behaviour import ClientBehaviour
@@ -43,8 +45,9 @@ class Invocation:
         self._token = ClientToken(execution.token.number, dict(execution.token.data), execution.index or None)
         self._thread: GreenThread | None = None
         self._task: asyncio.Task[None] | None = None
-        self._failed: Call | None = None
-        """The latest call to end, if it did not end in a 2xx."""
+        self._failures: list[Call] = []
+        """The calls that have failed since the last 2xx."""
+        self._last_code = 0
         self._is_over = False
         context = self._runtime.context.copy()
         context.run(INVOCATION.set, self)
@@ -81,6 +84,8 @@ class Invocation:
         """Send a request to its target and wait for the answer, or for a timeout in microseconds."""
         scheduler = self._scheduler
         scheduler.turns += 1
+        if "ClientToken(" in request.url:
+            self._runtime.refuse(f"puts the whole token into a URL; {WRAP_IT}")
         if problem := self._runtime.progress.count_call():
             self._runtime.refuse(problem)
         message = ClientMessage(UNSET, UNSET, UNSET, self, request, timeout, waiter(scheduler))
@@ -94,14 +99,20 @@ class Invocation:
 
     def note_outcome(self, call: Call, code: int) -> None:
         """Learn how one of the function's calls has ended."""
-        self._failed = None if code in SUCCESSFUL else call
+        self._last_code = code
+        if code in SUCCESSFUL:
+            self._failures.clear()
+        else:
+            self._failures.append(call)
 
     def _send(self, message: ClientMessage) -> None:
-        findings, failed = self.step.findings, self._failed
-        self.step.send(message, self._identities.number_of(message.outgoing))
+        findings = self.step.findings
+        failed = message_of(self._failures[-1]) if self._failures else None
+        identity = self._identities.number_of(message.outgoing, failed.outgoing if failed else None)
+        self.step.send(message, identity)
         findings.calls_after_end += self._is_over
-        if failed and message.has_only_another_body_than(failed.message):
-            findings.retried_with_new_body.append(failed)
+        if failed and message.has_only_another_body_than(failed):
+            findings.retried_with_new_body.append(self._failures[-1])
 
     def _abandon(self, message: ClientMessage) -> None:
         if message in self.in_flight:
@@ -149,7 +160,7 @@ class Invocation:
         elif not isinstance(error, Exception | asyncio.CancelledError):
             self._scheduler.fail(error)  # such as pytest's own outcomes
         else:
-            bug = bug_behind(error, after_failed_call=self._failed is not None)
+            bug = bug_behind(error, after_failed_call=bool(self._failures))
             detail = describe_exception(bug or error, code)
             if bug:
                 self.step.findings.add_bug(type(bug).__name__, line_of(bug, code), detail)
@@ -160,7 +171,21 @@ class Invocation:
             if items:
                 token = self.delivery.execution.token
                 token.data = {**token.data, **items}
+            elif error is None:
+                self._note_return()
             self.step.finish(self.delivery, error)
+
+    def _note_return(self) -> None:
+        """Tell the findings of a success that the function has not explained with any data."""
+        findings = self.step.findings
+        findings.returns += 1
+        if self._failures and not self.in_flight and is_failure(self._last_code):
+            last = message_of(self._failures[-1])
+            if (
+                last.outgoing.method not in SAFE_METHODS
+                and last.target == self._runtime.world.scenario.endpoint(self.step.name).target
+            ):
+                findings.add_ignored_failure(self._last_code, [*self._failures])
 
     def _end(self) -> bool:
         """Note that the delivery is over, and return whether that is news."""

@@ -29,6 +29,7 @@ _OLDEST_READING: Final = 30 * 86_400
 _MISSING: Final = object()
 _WHOLE: Final = object()
 _ADDING: Final = ("append", "extend", "add")
+_LOGS: Final = (list, dict, set, deque)
 _READS: Final = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
 _CACHED_FUNCTION: Final = type(functools.cache(len))
 _WITHOUT_STATE: Final = frozenset({str, bytes, int, float, bool, type(None), datetime})
@@ -140,13 +141,20 @@ class ReachableState:
 
     def _enter_function(self, function: FunctionType) -> Iterator[object]:
         self.modules.add(str(function.__module__))
-        names = _names_read(function.__code__)
+        code, namespace = function.__code__, function.__globals__
+        uses = _outer_names(code)
+
+        def is_read(name: str, value: object) -> bool:
+            return uses[name] or not isinstance(value, _LOGS)
+
         yield from (function.__defaults__, function.__kwdefaults__, function.__dict__)
-        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        yield from (cell for name, cell in cells if name in names)
-        if self._code.includes(function.__globals__):
-            yield from map(sys.modules.get, _modules_imported(function.__code__))
-            yield from self._note(function.__globals__, names - {*function.__code__.co_freevars})
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if name in uses and is_read(name, next(iter(_read(cell, None).values()), None)):
+                yield cell
+        if self._code.includes(namespace):
+            yield from map(sys.modules.get, _modules_imported(code))
+            names = [name for name in uses if name not in code.co_freevars]
+            yield from self._note(namespace, [name for name in names if is_read(name, namespace.get(name))])
 
     def _note(self, holder: object, names: Iterable[str] | None = None) -> list[object]:
         """Take back what earlier runs changed in an object or in its `names`, and return its values."""
@@ -240,16 +248,18 @@ def _slots_of(kind: type) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _names_read(code: CodeType) -> frozenset[str]:
-    """Return the outer names that some code reads, other than to add an entry to them."""
+def _outer_names(code: CodeType) -> dict[str, bool]:
+    """Return the outer names that some code loads, each with whether it does more than add entries to it."""
     steps = list(dis.get_instructions(code))
-    own = {
-        step.argval
+    uses = [
+        (step.argval, not _only_adds(steps[position + 1 : position + 20]))
         for position, step in enumerate(steps)
-        if step.opname in _READS and not _only_adds(steps[position + 1 : position + 20])
-    }
-    inner = (_names_read(each) for each in code.co_consts if isinstance(each, CodeType))
-    return frozenset(own.union(*inner))
+        if step.opname in _READS
+    ]
+    uses += [
+        use for each in code.co_consts if isinstance(each, CodeType) for use in _outer_names(each).items()
+    ]
+    return dict(sorted(uses))  # so that True, which sorts last, is the one that stays
 
 
 def _modules_imported(code: CodeType) -> list[str]:

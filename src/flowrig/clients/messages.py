@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 from flowrig.clients.waiting import Waiter
 from flowrig.core.units import SECOND
-from flowrig.engine.calls import Message, Reply
+from flowrig.engine.calls import Call, Message, Reply
 from flowrig.engine.tokens import UNSET
 from flowrig.rules.codes import LOWEST_STATUS
 
@@ -22,6 +22,8 @@ class ClientRequest(NamedTuple):
     host: str
     headers: list[tuple[bytes, bytes]]
     body: bytes
+    made: int
+    """When the client made it, in microseconds since 1970."""
 
 
 class ClientResponse(NamedTuple):
@@ -47,10 +49,15 @@ class ClientMessage(Message):
     mocked: ClientResponse | None = None
     """What a mock gave, if the request got as far as one."""
 
-    def has_only_another_body_than(self, other: Message) -> bool:
+    def has_only_another_body_than(self, other: "ClientMessage") -> bool:
         """Return whether another message has the same method and URL, and yet counts as another request."""
-        is_alike = isinstance(other, ClientMessage) and other.outgoing[:2] == self.outgoing[:2]
-        return is_alike and other.request != self.request
+        return other.outgoing[:2] == self.outgoing[:2] and other.request != self.request
+
+
+def message_of(call: Call) -> ClientMessage:
+    """Return the message of a call that client code made."""
+    assert isinstance(call.message, ClientMessage)
+    return call.message
 
 
 def response_for(message: ClientMessage, reply: Reply) -> ClientResponse:

@@ -74,8 +74,8 @@ class _Target(MockedTarget):
 
     def _client_request(self, token: int, data: Data) -> httpx.Request:
         assert self._message
-        method, url, _, headers, body = self._message.outgoing
-        return httpx.Request(method, url, headers=headers, content=body)
+        made = self._message.outgoing
+        return httpx.Request(made.method, made.url, headers=made.headers, content=made.body)
 
     @override
     def _send(self, request: httpx.Request) -> RawResponse:

@@ -82,7 +82,8 @@ class _Run:
             self._scenario.endpoint(step)
         with _one_run_at_a_time:
             records = self._supervisor.run(self._simulate)
-        bugs = tuple(bug for step in self._steps for bug in step.findings.bugs())
+        is_judged = bool(self._scenario.expect)
+        bugs = tuple(bug for step in self._steps for bug in step.findings.bugs(is_judged=is_judged))
         if bugs and stops_at_bugs:
             raise ClientError(*bugs)
         return replace(records, notes=[*records.notes, *self._notes()]), bugs

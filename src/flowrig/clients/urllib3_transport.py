@@ -98,4 +98,5 @@ class _Socket:
             pieces = [piece.partition(b"\r\n")[2][:-2] for piece in pieces]
         # A request for a proxy has the whole URL as its path.
         url = f"{self._scheme}://{named[b'host'].decode('latin-1')}{path}" if path[:1] == "/" else path
-        return ClientRequest(method, url, urlsplit(url).hostname or "", headers, b"".join(pieces))
+        host, world = urlsplit(url).hostname or "", self._runtime.world
+        return ClientRequest(method, url, host, headers, b"".join(pieces), world.epoch + world.clock.now)

@@ -232,3 +232,17 @@ def test_a_port_in_use_and_an_unfit_folder_are_told_at_the_start(cli, scenario_f
         assert "cannot listen" in cli("serve", scenario_file(ORDERS), "--port", taken.getsockname()[1]).err
     (tmp_path / "tokens.parquet").write_text("mine")
     assert "another folder" in cli("serve", scenario_file(ORDERS), "--port", 0, "--out", tmp_path).err
+
+
+def test_a_live_run_reaches_the_served_targets_by_its_steps_paths(stand_up):
+    stand_in, _ = stand_up("""
+        steps:
+          order: {type: endpoint, target: erp, url: "https://erp.example/orders/{{token}}"}
+          notify: {type: endpoint, target: crm}
+        targets: {erp: {script: [201]}, crm: {script: [202]}}
+    """)
+    with stand_in.serve() as url:
+        scenario = stand_in.scenario.replace({"arrivals": {"at": ["0s"]}})
+        result = flowrig.run(scenario, targets=dict.fromkeys(["erp", "crm"], flowrig.Live(url)))
+        assert httpx.post(f"{url}/elsewhere", trust_env=False).status_code == 404
+    assert result.attempts["status"].tolist() == [201, 202]

@@ -225,3 +225,22 @@ def test_a_busy_wait_is_refused(erp):
 
     with erp()[0].virtual_time(), pytest.raises(flowrig.ScenarioError, match="again and again"):
         spin()
+
+
+def test_a_retry_with_a_new_timestamp_is_a_duplicate(erp):
+    stand_in, client = erp("latency: 10s, script: [{status: 504, applied: true}, 200]")
+    with stand_in.virtual_time():
+        for _ in range(3):  # the third follows a success, so it is a new message
+            client.post(URL, json={"order": 7, "at": datetime.now().isoformat()})
+    assert stand_in.calls["duplicate"].tolist() == [False, True, False]
+
+
+def test_polling_with_real_pauses_is_refused_and_works_in_virtual_time(errored):
+    def restart(stand_in):
+        return flowrig.restart_tasks("http://claims.invalid/api", [1], transport=stand_in.transport)
+
+    with pytest.raises(flowrig.ScenarioError, match="paused for"):
+        restart(errored(1)[0])
+    stand_in, _ = errored(1)
+    with stand_in.virtual_time():
+        assert restart(stand_in).passed

@@ -28,6 +28,8 @@ class InboundRequest:
     timeout: int
     """How long the caller waits for an answer, in microseconds."""
     body: bytearray = field(default_factory=bytearray)
+    is_over_socket: bool = False
+    """If so, its host is the server's own, and does not say which target is meant."""
 
     @property
     def size(self) -> int:

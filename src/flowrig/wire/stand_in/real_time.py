@@ -11,10 +11,10 @@ from types import BuiltinFunctionType, FrameType
 from typing import Final
 
 from flowrig.core.units import SECOND, humanize
-from flowrig.engine.clock import Clock
+from flowrig.engine.simulation import Simulation
 from flowrig.rules.codes import SUCCESSFUL
 from flowrig.wire.patching.clocks import has_virtual_clocks
-from flowrig.wire.stand_in.messages import Pending
+from flowrig.wire.stand_in.messages import InboundRequest, InboundResponse, Pending
 from flowrig.wire.stand_in.real_deadlines import deadlines_in, timeouts_on
 from flowrig.wire.stand_in.timekeeper import Timekeeper
 
@@ -52,10 +52,11 @@ class _Pauses:
 class RealTimeCheck:
     """Watches a client's time limits and its pauses. It patches nothing, and has no say in virtual time."""
 
-    def __init__(self, clock: Clock, timekeeper: Timekeeper) -> None:
-        self._clock, self._time = clock, timekeeper
+    def __init__(self, simulation: Simulation, timekeeper: Timekeeper) -> None:
+        self._simulation, self._clock, self._time = simulation, simulation.clock, timekeeper
         self._due: dict[Hashable, float] = {}
         self._pauses: dict[FrameType, _Pauses] = {}
+        self._polls: dict[Hashable, _Pauses] = {}
         self._waits_unchecked = 0
 
     @contextmanager
@@ -69,8 +70,23 @@ class RealTimeCheck:
         paused = self._pauses[origin].until_now() if origin in self._pauses else 0
         yield
         self._check_deadlines()
-        self._check_pauses(paused, call)
+        enough = call.target_changes_in / SECOND
+        if enough < math.inf and call.response and call.response.code not in SUCCESSFUL:
+            enough = min(enough, _MOST_PAUSED_S)  # so that a retry loop need not sit out a whole outage
+        self._check_pauses(paused, enough)
         self._pauses[origin] = _Pauses(paused, _idle_time(), _sleeps())
+
+    def note_instant_answer(self, request: InboundRequest, response: InboundResponse) -> None:
+        """Check the pauses of a client that polls, or retries, a URL whose answers take no simulated time."""
+        if not self._applies() or (response.code in SUCCESSFUL and request.method != "GET"):
+            return
+        key = (_client_frames()[-1], request.path, bytes(request.body))
+        paused = self._polls[key].until_now() if key in self._polls else 0
+        with self._time:
+            now, next_moment = self._clock.now, self._simulation.next_moment()
+        if next_moment is not None:
+            self._check_pauses(paused, min((next_moment - now) / SECOND, _MOST_PAUSED_S))
+        self._polls = {key: _Pauses(paused, _idle_time(), _sleeps())}
 
     @contextmanager
     def sleeping(self) -> Iterator[None]:
@@ -82,6 +98,7 @@ class RealTimeCheck:
 
     def forget_pauses(self) -> None:
         """Note that the calling code moves the stand-in's clock itself."""
+        self._polls = {}
         if self._pauses:
             self._pauses.pop(_client_frames()[-1], None)
 
@@ -104,12 +121,9 @@ class RealTimeCheck:
                     f"{name} goes by the real clock, and has missed its limit in simulated time; {_ADVICE}"
                 )
 
-    def _check_pauses(self, paused: float, call: Pending) -> None:
-        """Raise ScenarioError if a call might have had another answer, had the pauses before it counted."""
-        enough = max(call.target_changes_in / SECOND, _LEAST_PAUSED_S)
-        if enough < math.inf and call.response and call.response.code not in SUCCESSFUL:
-            enough = min(enough, _MOST_PAUSED_S)  # so that a retry loop need not sit out a whole outage
-        if paused >= enough:
+    def _check_pauses(self, paused: float, enough: float) -> None:
+        """Raise ScenarioError if real pauses have lasted long enough to change an answer."""
+        if paused >= max(enough, _LEAST_PAUSED_S):
             self._time.stop(
                 f"the client has paused for {humanize(paused)} of real time, in which the stand-in's clock "
                 f"stood still; {_ADVICE}"

@@ -81,6 +81,7 @@ class _Server(uvicorn.Server):
             headers,
             scope["client"][0] if scope["client"] else "",
             _MANUAL_TIMEOUT if self._site.time.speed is None else DAY,
+            is_over_socket=True,
         )
         api = self._control if request.path.startswith(control_api.PREFIX) else self._site
         if refusal := api.screen(request):

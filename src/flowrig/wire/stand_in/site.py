@@ -65,7 +65,7 @@ class Site:
         simulation.world.on_mistake = self._note_mistake
         self.time = Timekeeper(simulation)
         self.waiter = ResponseWaiter(self.time)
-        self.world, self.real_time = simulation.world, RealTimeCheck(simulation.clock, self.time)
+        self.world, self.real_time = simulation.world, RealTimeCheck(simulation, self.time)
         start_node = checked_count(start_node, "start_node", least=0)
         self.receiving = ReceiveApi(simulation, old_url=old_url, start_node=start_node, start_key=start_key)
         self.restarting = RestartApi(simulation.errored_tasks, checked_root(context_root), self.auth)
@@ -93,10 +93,13 @@ class Site:
         if refusal := self.screen(request):
             return refusal
         if not (handler := self.handler_for(request)):
-            return as_text(404, "Nothing is served at this URL.")
+            return as_text(404, "Nothing is served at this URL. A target answers under /targets/NAME/.")
         with self.time:
-            outcome = self._fail(request, handler) if self._failures else _answer(handler)
+            is_injected = bool(self._failures)
+            outcome = self._fail(request, handler) if is_injected else _answer(handler)
             self.time.settle()
+        if not (is_injected or request.is_over_socket or isinstance(outcome, Pending)):
+            self.real_time.note_instant_answer(request, outcome)
         return outcome
 
     def fail_next(self, status: int | str, times: int, applied: bool) -> None:

@@ -18,7 +18,7 @@ from flowrig.rules.codes import SUCCESSFUL
 from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.targets import Idempotency
 from flowrig.scenario.templates import PLACEHOLDER
-from flowrig.wire.request_identity import SAFE_METHODS, body_identity
+from flowrig.wire.request_identity import SAFE_METHODS, body_identity, without_timestamps
 from flowrig.wire.stand_in.client_calls import CLIENT_TOKEN, ClientCall
 from flowrig.wire.stand_in.messages import InboundRequest, InboundResponse, Pending
 from flowrig.wire.stand_in.timekeeper import Timekeeper
@@ -80,7 +80,9 @@ class TargetApi:
         if len({name for _, name in on_host}) == 1:
             return on_host[0][1]
         fitting = [(path, name) for path, name in on_host if request.path.startswith(path)]
-        return max(fitting, key=lambda each: len(each[0]))[1] if fitting else None
+        if fitting:
+            return max(fitting, key=lambda each: len(each[0]))[1]
+        return self._find_by_path(request) if request.is_over_socket else None
 
     def call(self, request: InboundRequest, target: str) -> Pending:
         """Send a request to a target, and return its pending response."""
@@ -97,6 +99,19 @@ class TargetApi:
         record = self._record(request, target, failure)
         if is_passed_on:
             self._pass_on(request, record, None)
+
+    def _find_by_path(self, request: InboundRequest) -> str | None:
+        """Return the target whose steps have a request's method and path, if only one does."""
+        path = request.path.rstrip("/")
+        targets = [
+            target
+            for target, steps in self._steps.items()
+            if any(
+                step.method == request.method and (pattern.fullmatch(path) if step.url else not path)
+                for _, step, pattern in steps
+            )
+        ]
+        return targets[0] if len(targets) == 1 else None
 
     def _record(self, request: InboundRequest, target: str, outcome: InboundResponse | Pending) -> ClientCall:
         step, is_repeatable = self._step_for(request, target)
@@ -121,9 +136,13 @@ class TargetApi:
             # With no body, only the key tells two messages apart, unless the first one is being retried.
             is_new = key and not request.body and same.code in SUCCESSFUL
             earlier = None if is_new else same
+        now = self._simulation.world.epoch + record.sent
+        by_rest = (address, "rebuilt", body_identity(without_timestamps(bytes(request.body), now)))
+        if earlier is None and request.body and (alike := self._latest.get(by_rest)):
+            earlier = alike if alike.code and alike.code not in SUCCESSFUL else None
         record.request = earlier.request if earlier else self._simulation.world.recorder.new_request()
         record.attempt = earlier.attempt + 1 if earlier else 1
-        self._latest[by_key] = self._latest[by_content] = record
+        self._latest[by_key] = self._latest[by_content] = self._latest[by_rest] = record
 
     def _step_for(self, request: InboundRequest, target: str) -> tuple[str | None, bool]:
         """Return the step whose figures a request counts in, and whether it is harmless to repeat."""
