@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import time
 import uuid
 
@@ -230,3 +231,14 @@ def test_a_mistake_in_the_clients_is_named(clients, words):
 def test_the_steps_unused_method_does_not_hide_a_clients_duplicates(run_client):
     result = run_client(lambda token: [httpx.post(URL), httpx.post(URL)], step="method: GET")
     assert result.summary["duplicates"] == 1
+
+
+def test_two_files_of_one_name_are_not_taken_for_each_other(run_client, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", sys.path[:])
+    for version in ("old", "new"):
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "twin.py").write_text("def send(token): pass")
+    run_client(f"{tmp_path}/old/twin.py:send")
+    with pytest.raises(flowrig.ScenarioError, match="another module named twin is loaded already"):
+        run_client(f"{tmp_path}/new/twin.py:send")
+    del sys.modules["twin"]

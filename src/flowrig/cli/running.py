@@ -20,6 +20,7 @@ from flowrig.cli.live import (
     MaxPerSecond,
     Servers,
     Speed,
+    journal_for,
     live_targets,
 )
 from flowrig.cli.output import AsJson, Csv, Explain, Har, Out, Output, exit_for
@@ -53,7 +54,7 @@ def run(
     from flowrig import runner
     from flowrig.scenario.inputs import input_files
 
-    output = Output(out, csv, har, as_json, explain or [])
+    output = Output(out, csv, har, as_json, explain or [], journal_for(live, out, har))
     if keep_responses and not (out or har):
         raise InputError(Problem("there is nowhere to save; add --out DIR", "--keep-responses"))
     for option, is_given in {
@@ -73,6 +74,7 @@ def run(
         max_in_flight=max_in_flight,
         max_per_second=max_per_second,
         max_duration=max_duration,
+        journal=output.journal,
     )
     try:
         with progress_bar(loaded.name) as progress:

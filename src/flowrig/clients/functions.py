@@ -184,6 +184,18 @@ def _search_in(folder: Path) -> None:
     importlib.invalidate_caches()
 
 
+def _check_not_shadowed(module: str, folder: Path) -> None:
+    """Raise ClientError if a folder's module cannot be imported, since another of its name has been."""
+    spec, loaded = PathFinder.find_spec(module, [str(folder)]), sys.modules.get(module)
+    if loaded and spec and spec.origin:
+        file = getattr(loaded, "__file__", None)
+        if not file or Path(file).resolve() != Path(spec.origin).resolve():
+            message = (
+                f"another module named {module} is loaded already ({file or 'built in'}); rename this one"
+            )
+            raise ClientError(Problem(message, file=spec.origin))
+
+
 def _imported(name: str) -> object:
     from flowrig.clients.importing import guarded_import
 
@@ -194,6 +206,7 @@ def _imported(name: str) -> object:
     if module.endswith(".py"):
         folder, module = Path(module).absolute().parent, Path(module).stem
     _search_in(folder)
+    _check_not_shadowed(module.partition(".")[0], folder)
     found: object = sys.modules.get(module) or guarded_import(module, lambda: importlib.import_module(module))
     for part in path.split("."):
         if not hasattr(found, part):

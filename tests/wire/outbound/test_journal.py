@@ -1,6 +1,9 @@
 """The record that a live run keeps as it goes."""
 
 import csv
+import subprocess
+import sys
+import threading
 
 import httpx
 import pytest
@@ -36,3 +39,32 @@ def test_nothing_more_is_sent_once_the_journal_cannot_be_written(one_step, serve
     with pytest.raises(flowrig.RunStoppedError, match="nothing more was sent") as stopped:
         flowrig.run(one_step({"every": "1m", "count": 3}), targets={"erp": live})
     assert len(server.seen) == stopped.value.result.summary["calls"] == 1
+
+
+def test_a_killed_command_leaves_its_journal_and_a_finished_one_does_not(cli, scenario_file, serve, tmp_path):
+    held, released, out = threading.Event(), threading.Event(), tmp_path / "out"
+
+    def erp(request):
+        if request.url.path == "/2":
+            held.set()
+            released.wait(60)
+        return httpx.Response(200)
+
+    file = scenario_file("""
+        arrivals: {every: 1h, count: 3}
+        steps: {send: {type: endpoint, target: erp, url: "https://erp.example/{{token}}"}}
+        targets: {erp: {}}
+    """)
+    server = serve(erp)
+    words = ["run", file, "--live", f"erp={server.url}", "--speed", "100000", "--out", out]
+    with subprocess.Popen([sys.executable, "-m", "flowrig", *words]) as process:
+        assert held.wait(60)
+        process.kill()
+    released.set()
+    assert rows_of(out / "sent.csv", "token", "applied") == [("1", "unknown"), ("1", "yes"), ("2", "unknown")]
+
+    again = cli(*words)
+    assert (again.code, "an earlier run sent" in again.err, len(server.seen)) == (2, True, 2)
+    (out / "sent.csv").unlink()
+    assert cli(*words).code == 0
+    assert not (out / "sent.csv").exists()
