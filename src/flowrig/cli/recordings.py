@@ -18,7 +18,15 @@ from flowrig.cli.common import (
     progress_bar,
 )
 from flowrig.cli.console import echo
-from flowrig.cli.live import LIVE_PANEL, MaxCalls, MaxDuration, MaxInFlight, MaxPerSecond, live_targets
+from flowrig.cli.live import (
+    LIVE_PANEL,
+    MaxCalls,
+    MaxDuration,
+    MaxInFlight,
+    MaxPerSecond,
+    journal_for,
+    live_targets,
+)
 from flowrig.cli.output import AsJson, Csv, Explain, Har, Out, Output, exit_for
 from flowrig.cli.processes import import_process
 from flowrig.core.errors import InputError, Problem
@@ -146,7 +154,7 @@ def replay(
     """Tell what happened in a recording, or what other retry settings would have done."""
     from flowrig.calibration import replay as replaying
 
-    output = Output(out, csv, har, as_json, explain or [])
+    output = Output(out, csv, har, as_json, explain or [], journal_for(live, out, har))
     for option, is_given, needed, is_there in [
         ("--set", changes, "--scenario FILE", scenario),
         ("--send-writes", send_writes, "--live URL", live),
@@ -162,7 +170,9 @@ def replay(
         REPORT.check(report, inputs=inputs)
         check_distinct(report, har, out)
     limits = {name: value for name, value in context.params.items() if name.startswith("max_")}
-    servers = live_targets([live if "=" in live else f"service={live}"] if live else None, None, **limits)
+    servers = live_targets(
+        [live if "=" in live else f"service={live}"] if live else None, None, journal=output.journal, **limits
+    )
     try:
         with plain_warnings(), progress_bar("replay") as progress:
             result = replaying.replay(
