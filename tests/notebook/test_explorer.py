@@ -476,4 +476,4 @@ def test_every_plot_and_tab_can_be_chosen_when_it_has_nothing_to_show(size):
             explorer.run_pane.plots[0].value = name
             assert "<img" in explorer.run_pane.picture.value
     explorer.tabs.selected_index = 1
-    assert ("Token 1" if size else "no token") in explorer.story_pane.story.value
+    assert ("completed after 1s" if size else "no token") in explorer.story_pane.story.value
