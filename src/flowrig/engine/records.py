@@ -107,6 +107,7 @@ class Records:
     sources: Sequence[str]
     ways: Sequence[Transition]
     details: Sequence[str]
+    warnings: Sequence[str]
     notes: Sequence[str]
     end: int | None
     """The moment at which the clock was stopped, or None if it ran out of things to do."""
@@ -119,8 +120,8 @@ class Recorder:
         self.visit_numbers, self.call_numbers = iter(range(_MOST_ROWS)), iter(range(_MOST_ROWS))
         self.ways: list[Transition] = []
         self.episodes: list[Episode] = []
-        self.notes: dict[str, None] = {}
-        """What a reader of the result must know, in the order in which it was found."""
+        self.warnings: dict[str, None] = {}
+        """Trouble that no figure shows, in the order in which it was found."""
         self.delivering_steps: list[int] = []
         """The steps at which a visit that ends without a delivery's row had one delivery, which succeeded."""
         self._details = {"": 0}
@@ -246,7 +247,8 @@ class Recorder:
             sources=sources,
             ways=self.ways,
             details=list(self._details),
-            notes=list(self.notes),
+            warnings=list(self.warnings),
+            notes=(),
             end=end,
         )
 
@@ -288,4 +290,4 @@ def _in_order(layout: _RowFormat, number: str, log: bytearray, first: int = 0) -
         last = log[-_ROWS_AT_A_TIME * whole_row.itemsize :]
         del log[-len(last) :]
         ordered[np.frombuffer(last, layout.dtype)[number] - first] = np.frombuffer(last, whole_row)
-    return ordered.view(layout.dtype)
+    return np.frombuffer(ordered, layout.dtype)

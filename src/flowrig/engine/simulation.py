@@ -36,7 +36,7 @@ TargetMaker = Callable[[World, str], Callee]
 Progress = Callable[[int, int], object]
 """Called now and then with how much of the run is done, and how much there is in all."""
 
-_WORTH_COLLECTING: Final = 200_000
+_WORTH_A_FULL_COLLECTION: Final = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,17 +201,16 @@ def simulate(
     watch: Callable[[Simulation], None] | None = None,
 ) -> Records:
     """Make a run and return its records. `watch` is shown the run often, and can end it by raising."""
-    simulation = Simulation(scenario, targets, progress, behaviours)
-    simulation.clock.watch = partial(watch, simulation) if watch else None
-    simulation.errored_tasks.most_restarts = scenario.restart.max_restarts if scenario.restart else 0
-    tokens = len(simulation.arrivals.moments)
     # A model leaves no cycles behind as it runs, but a user's mock may.
     with nullcontext() if targets or behaviours else _collector_paused():
+        simulation = Simulation(scenario, targets, progress, behaviours)
+        simulation.clock.watch = partial(watch, simulation) if watch else None
+        simulation.errored_tasks.most_restarts = scenario.restart.max_restarts if scenario.restart else 0
         simulation.run()
-        close = simulation.wind_up()
-    del simulation
-    if tokens > _WORTH_COLLECTING:
-        gc.collect()  # its parts refer to each other, and would otherwise linger beside the tables
+        close, tokens = simulation.wind_up(), simulation.world.arrived
+        del simulation
+        # Its parts refer to each other, and would linger. After a pause, all are in the youngest generation.
+        gc.collect(2 if tokens > _WORTH_A_FULL_COLLECTION else 0)
     return close()
 
 

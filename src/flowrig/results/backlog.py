@@ -39,4 +39,4 @@ def highest_between(edges: NDArray[Any], changes: NDArray[Any], peaks: Ints, aft
 
 
 def _distinct(ordered: Ints) -> Ints:
-    return ordered.compress(np.diff(ordered, prepend=-1) != 0)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])

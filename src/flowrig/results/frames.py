@@ -40,13 +40,11 @@ def moment_column(start: int, offsets: NDArray[np.int64], zone: tzinfo) -> Any:
 
 def text_column(positions: NDArray[Any], names: Sequence[str | None]) -> Any:
     """Return names by their positions, where -1 is missing. Repeats of one name share their memory."""
-    choices, chunks = [None, *names], []
-    as_array = None
+    choices, chunks = (None, *names), []
     for first in range(0, len(positions), _CHUNK):
         part = positions[first : first + _CHUNK] + np.int32(1)
         if np.count_nonzero(part - part[0]):
-            as_array = as_array or pa.array(choices, pa.large_string())
-            chunks.append(as_array.take(part))
+            chunks.append(_as_array(choices).take(part))
         else:
             chunks.append(_repeated(choices[part[0]], 1 << (len(part) - 1).bit_length()).slice(0, len(part)))
     return TEXT.__from_arrow__(pa.chunked_array(chunks, pa.large_string()))
@@ -55,6 +53,11 @@ def text_column(positions: NDArray[Any], names: Sequence[str | None]) -> Any:
 @lru_cache(maxsize=8)
 def _one_moment(zone: tzinfo) -> Any:
     return pd.array([pd.NaT], dtype=pd.DatetimeTZDtype("us", zone))
+
+
+@lru_cache(maxsize=16)
+def _as_array(names: tuple[str | None, ...]) -> Any:
+    return pa.array(names, pa.large_string())
 
 
 @lru_cache(maxsize=64)

@@ -68,7 +68,7 @@ class Result:
         result = cls(scenario, RunContents(records, scenario, responses))
         result.notes = (*_notes_on(result, records), *records.notes, *notes)
         result.inconclusive = why_inconclusive(scenario, records, result.summary)
-        result.warnings = untested_trouble(records, scenario)
+        result.warnings = (*records.warnings, *untested_trouble(records, scenario))
         return result
 
     @property

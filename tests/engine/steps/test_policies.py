@@ -140,7 +140,7 @@ def test_sending_again_after_a_deadline_is_a_duplicate(simulate, step, target, d
 def test_one_key_for_every_token_is_told(calling):
     result = calling("idempotent: {header: K}", 'headers: {K: "k{{title}}"}', "at: [0s, 1s]")
     assert result.attempts["applied"].tolist() == [True, False]
-    assert "had the same K" in result.notes[0]
+    assert "had the same K" in result.warnings[0]
 
 
 @pytest.mark.parametrize(("script", "count"), [("{status: 504, applied: true}, 400", 1), ("504, 400", 0)])

@@ -11,7 +11,7 @@ class AppliedRequests:
     """Applies each request once. An idempotency key counts at its own step only."""
 
     def __init__(self, world: World, target: str, settings: Idempotency) -> None:
-        self._clock, self._notes, self._target = world.clock, world.recorder.notes, target
+        self._clock, self._warnings, self._target = world.clock, world.recorder.warnings, target
         self._header, self._kept_for = settings.header, settings.for_
         # By identity. These are apart so that what the settings do not need takes no memory.
         self._applied: dict[Hashable, int] = {}
@@ -30,7 +30,7 @@ class AppliedRequests:
         if self._header and not before:
             self._first_requests[identity] = request
         elif self._header and self._first_requests[identity] != request:
-            self._note_shared_key(call)
+            self._warn_of_shared_key(call)
         if before in DONE or before == how == MAYBE_APPLIED:
             return
         self._applied[identity] = how
@@ -47,9 +47,9 @@ class AppliedRequests:
         key = call.caller.header(call, self._header.lower())
         return (call.caller.name, key) if key else None
 
-    def _note_shared_key(self, call: Call) -> None:
-        note = (
+    def _warn_of_shared_key(self, call: Call) -> None:
+        warning = (
             f"Different requests from {call.caller.name} had the same {self._header}, so {self._target} "
             "answered the later ones without doing their work."
         )
-        self._notes[note] = None
+        self._warnings[warning] = None
