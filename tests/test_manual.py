@@ -178,6 +178,11 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
+@each_page
+def test_a_page_names_the_product_that_it_means(page):
+    assert not re.search(r"(?i)the\s+(vendor|three\s+systems)", page.read_text(encoding="utf-8"))
+
+
 def test_the_fidelity_table_names_tests_that_exist():
     code = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "fidelity.md").read_text(encoding="utf-8"))
