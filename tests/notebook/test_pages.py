@@ -104,7 +104,7 @@ def test_nothing_is_cut_on_the_pages_of_a_search(show, scenario_file):
         expect: [errored == 0]
     """)
     page = show("limits", file, "--workers", 1)
-    assert "Even the briefest outage breaks it" in page.inner_text("header")
+    assert "A single 500, timeout or connect_error at the_regional" in page.inner_text("header")
     check_at_every_size(page)
     check_at_every_size(
         show("tune", file, "--vary", "steps.send.actions.502-504.retries=5..12", "--workers", 1)

@@ -87,7 +87,7 @@ def test_a_replay_and_a_what_if(report):
     Path("calls.csv").write_text(LOG)
     assert "calls 4 outbound calls" in words(report("calls.csv"))
     text = words(report("calls.csv", "--actions", "{201: success, 503: {action: reschedule, retries: 3}}"))
-    assert "errored 1 0 tokens left" in text
+    assert "errored 1 0 tokens that were given up" in text
     assert "In the recording, 1 of 3 messages (33%) was lost." in text
 
 

@@ -165,7 +165,7 @@ def replay(
     inputs = _inputs(context, base)
     output.protect(inputs)
     if report:
-        from flowrig.render.report import REPORT
+        from flowrig.render.page import REPORT
 
         REPORT.check(report, inputs=inputs)
         check_distinct(report, har, out)

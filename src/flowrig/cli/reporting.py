@@ -76,7 +76,7 @@ def report(
 
     It exits with 0 whatever the page says. To filter a recording, use flowrig replay --report.
     """
-    from flowrig.render.report import REPORT
+    from flowrig.render.page import REPORT
 
     page = output or _DEFAULT_PAGE
     if page.suffix.lower() not in (".html", ".htm"):

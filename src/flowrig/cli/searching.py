@@ -101,7 +101,7 @@ def limits(
     judged = required.judge(scenario, table, models.best.seed)
     outputs.write([judged])
     if report:
-        from flowrig.render.report import REPORT
+        from flowrig.render.page import REPORT
         from flowrig.render.search_report import limits_report
 
         REPORT.write(report, [limits_report(table)])
@@ -161,7 +161,7 @@ def tune(
         if keys_in(best.scenario):
             saved += ", without its keys: put them back, or set the variables that it names"
     if report:
-        from flowrig.render.report import REPORT
+        from flowrig.render.page import REPORT
         from flowrig.render.search_report import tuning_report
 
         REPORT.write(report, [tuning_report(best.scenario.name, best.blocks(), best.plot)])
@@ -171,7 +171,7 @@ def tune(
 
 def _check_report(report: Path | None, scenario: Path, models: "Models") -> None:
     if report:
-        from flowrig.render.report import REPORT
+        from flowrig.render.page import REPORT
         from flowrig.scenario.inputs import input_files
 
         REPORT.check(report, inputs=[scenario, *input_files(models.best)])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowrig.core.text import printable
 from flowrig.core.units import SECOND, Duration
-from flowrig.render.tables import Block, Grid, listed
+from flowrig.render.tables import Block, Grid
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,21 +31,27 @@ def trouble_text(row: Any) -> str:
 
 
 def limits_sentences(rows: list[Any]) -> list[str]:
-    """Return what breaks a scenario soonest, and how much load it bears."""
+    """Return which outages break a scenario soonest, and how much load or how far a setting it bears."""
     outages = [row for row in rows if isinstance(row.target, str) and not math.isnan(row.survives)]
-    fatal = [trouble_text(row) for row in outages if not row.survives]
-    limited = [row for row in outages if 0 < row.survives < math.inf and math.isfinite(row.breaks)]
-    sentences = [f"Even the briefest outage breaks it with {listed(fatal)}."] if fatal else []
-    if limited:
+    fatal: dict[str, list[str]] = {}
+    for row in (row for row in outages if not row.survives):
+        fatal.setdefault(printable(row.target), []).append(row.trouble)
+    causes = [
+        f"{' or '.join(', '.join(kinds).rsplit(', ', 1))} at {target}" for target, kinds in fatal.items()
+    ]
+    sentences = [f"A single {', or '.join(causes)} breaks it."] if fatal else []
+    if limited := [row for row in outages if row.survives and math.isfinite(row.breaks)]:
         weakest = min(limited, key=lambda row: row.survives)
         sentences.append(
-            f"{'Otherwise its' if fatal else 'Its'} weakest spot is {trouble_text(weakest)}, "
-            f"which it survives for {survival_text(weakest)}."
+            f"{'Otherwise its' if fatal else 'Its'} weakest spot is {weakest.trouble} at "
+            f"{printable(weakest.target)}, which it survives for {survival_text(weakest)}."
         )
     elif outages and all(math.isinf(row.survives) for row in outages):
         sentences.append("No outage that was tried breaks it.")
-    for row in rows:
-        if row.trouble == "load" and 0 < row.survives < math.inf:
+    for row in (row for row in rows if not isinstance(row.target, str) and math.isfinite(row.survives)):
+        if row.trouble != "load":
+            sentences.append(f"It holds with {trouble_text(row)} as far as {survival_text(row)}.")
+        elif row.survives:
             sentences.append(f"It bears {survival_text(row)} its load.")
     return sentences
 

@@ -10,7 +10,7 @@ from flowrig.render import markup
 from flowrig.render.applicable import applicable_figures, is_recording
 from flowrig.render.changes import changes_table
 from flowrig.render.findings import completion, findings
-from flowrig.render.page import REPORT, Section, page
+from flowrig.render.page import Section, page
 from flowrig.render.plots.comparison import comparison_height, plot_comparison
 from flowrig.render.plots.panels import panels_for
 from flowrig.render.plots.pictures import overview_picture, responsive_picture, side_by_side_picture
@@ -28,8 +28,6 @@ from flowrig.scenario.figures import FIGURES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-__all__ = ["REPORT", "comparison_report", "replay_report", "run_report", "saved_pair_report"]
 
 _LINES_AT_EACH_END: Final = 100
 _LANES_ON_A_SHEET: Final = 36

@@ -21,7 +21,7 @@ def limits_report(table: pd.DataFrame) -> str:
     sections = [
         ("Outages", picture if table["target"].notna().any() else ""),
         ("All limits", Markup(as_html([grid, notes]))),
-        ("Commands", markup.lines(str(commands)) if commands else ""),
+        ("Commands", markup.log_lines(str(commands).splitlines()) if commands else ""),
     ]
     return page(f"The limits of {table.attrs['name']}", "simulated, wherever an outage falls", lead, sections)
 

@@ -52,10 +52,20 @@ FIGURES: Final = {
     "tokens": Figure("count", None, "tokens that arrived", group="total", headline="always"),
     "completed": Figure("count", "higher", "tokens that reached the end", group="outcome", headline="always"),
     "errored": Figure(
-        "count", "lower", "tokens left as errored tasks", group="outcome", headline="always", is_loss=True
+        "count",
+        "lower",
+        "tokens that were given up after an error",
+        group="outcome",
+        headline="always",
+        is_loss=True,
     ),
     "expired": Figure(
-        "count", "lower", "tokens that expired", group="outcome", headline="always", is_loss=True
+        "count",
+        "lower",
+        "tokens that ran out of time or were sent away",
+        group="outcome",
+        headline="always",
+        is_loss=True,
     ),
     "cancelled": Figure(
         "count", "lower", "tokens that ended as cancelled", group="outcome", headline="if any", is_loss=True

@@ -46,10 +46,9 @@ def plot_limits(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for position, row in enumerate(rows):
         end = min(max(row.survives, left), right)
         ax.barh(position, end - left, 0.62, left, color=SKY if end == right else BLUE)
-        text = survival_text(row) + (f" (breaks {row.missed})" if isinstance(row.missed, str) else "")
         is_inside = end * end > left * right
         ax.annotate(
-            plain(short(text, 48)),
+            survival_text(row),
             (end, position),
             (-4 if is_inside else 4, 0),
             textcoords="offset points",
