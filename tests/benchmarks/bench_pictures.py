@@ -13,7 +13,17 @@ import flowrig
 from flowrig.render.plots.pictures import overview_picture, picture
 
 ORDERS = flowrig.load(Path(__file__).parents[2] / "scenarios" / "order-sync.yaml")
-PLOTS = ("outcomes", "batches", "durations", "attempts", "backlog", "callbacks", "tokens")
+PLOTS = (
+    "outcomes",
+    "batches",
+    "durations",
+    "attempts",
+    "backlog",
+    "callbacks",
+    "duplicates",
+    "sources",
+    "tokens",
+)
 
 
 def with_tokens(count):

@@ -26,7 +26,9 @@ def test_a_slider_changes_the_figures_and_the_picture(in_lab):
     page.mouse.move(handle.bounding_box()["x"] + 300, handle.bounding_box()["y"], steps=8)
     page.mouse.up()
 
-    expect(output.get_by_title("tokens left as errored tasks")).to_contain_text("-280", **PATIENCE)
+    expect(output.get_by_title("tokens that were given up after an error")).to_contain_text(
+        "-280", **PATIENCE
+    )
     picture = output.locator("img:visible").last
     expect(picture).to_have_attribute("alt", re.compile("All 400 tokens completed"), **PATIENCE)
     assert picture.get_attribute("src") != before

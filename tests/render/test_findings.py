@@ -240,6 +240,14 @@ def test_a_source_is_named_only_if_it_has_far_more_than_its_share_of_the_losses(
     assert told(OUTAGE | {"arrivals": sources})[2:-1] == sentence
 
 
+def test_a_run_that_is_only_too_slow_says_so_at_the_top():
+    slow = OUTAGE | {"targets": {"erp": {"latency": "5s"}}, "expect": ["errored == 0", "duration_max < 1s"]}
+    assert " ".join(repr(flowrig.run(slow)).split("\n\n")[1].split()) == (
+        "All 60 tokens completed. Nothing was done twice. Completing took up to 5s. "
+        "It fails duration_max < 1s."
+    )
+
+
 def test_a_long_opening_becomes_a_list():
     saga = flowrig.load(SCENARIOS / "order-saga.yaml").replace({"steps.refund.headers": None})
     lines = repr(flowrig.run(saga)).split("\n\n")[1].splitlines()

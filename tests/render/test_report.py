@@ -46,7 +46,7 @@ def words(html):
 
 def test_a_run(report):
     html = report(STORM, "--set", "expect=[errored == 0]")
-    assert "It fails its expectation, errored == 0." in html
+    assert "It fails errored == 0." in html
     assert "FAIL errored == 0 errored is 280" in words(html)
     assert "Token 121 (arrivals): errored" in html
     assert 'alt="30% of 400 tokens completed; 280 errored"' in html
@@ -154,7 +154,7 @@ def test_expectations_that_allow_for_losses_are_no_good_news(report):
     assert opening(report(STORM, "--set", "expect=[errored > 0]")).startswith(
         "retry-storm simulated, seed 0 280 of 400 tokens (70%) were lost."
     )
-    assert "expectation" not in opening(Path("report.html").read_text("utf-8"))
+    assert "errored > 0" not in opening(Path("report.html").read_text("utf-8"))
 
 
 def test_a_recording_is_shown_with_nothing_that_it_did_not_have(report):

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections import Counter
 from itertools import combinations
 from xml.etree import ElementTree
 
@@ -330,3 +331,35 @@ def test_any_workflow_is_told_whole_and_drawn(settings):
         ]
         for (x, y, wide, tall), (left, top, width, height) in combinations(boxes, 2):
             assert x + wide <= left or left + width <= x or y + tall <= top or top + height <= y
+
+
+@settings(max_examples=60)
+@given(workflows(), st.sampled_from([None, "3s"]))
+def test_the_setbacks_of_any_workflow_agree_with_its_tables(settings, warmup):
+    erp = {
+        "latency": "1s",
+        "responses": [{"status": 200, "share": "60%"}, {"status": 500, "applied": True, "share": "40%"}],
+    }
+    changes = {"arrivals": {"every": "1s", "count": 12}, "targets": {"erp": erp}, "warmup": warmup}
+    result = flowrig.run(settings | changes | {"until": settings["until"] and "9s"})
+    tokens = result.tokens[result.tokens["token"] > (3 if warmup else 0)].set_index("token")
+    visits, calls = (each[each["token"].isin(tokens.index)] for each in (result.visits, result.attempts))
+    surviving = tokens.index[tokens["outcome"].isin(["completed", "unfinished"])]
+    expected = Counter(zip(tokens["outcome"], tokens["step"], strict=True))
+    for kind, rows in [
+        ("duplicated", calls[calls["duplicate"]]),
+        ("overdue", visits[visits["overdue"] & visits["token"].isin(surviving)]),
+    ]:
+        expected.update((kind, step) for step in rows.drop_duplicates("token")["step"])
+    found = Counter()
+    for each in result.setbacks:
+        found[each.kind, each.step] += each.tokens
+        if each.cause == "no_row":
+            assert each.answer in ("500", "circuit_open")
+            assert (each.origin or each.step) in result.scenario.endpoints
+        if each.cause in ("no_callback", "late"):
+            assert (each.origin or each.step) in result.scenario.receivers
+    restarted = sum(found.pop(key) for key in list(found) if key[0] == "restarted")
+    assert restarted == ((tokens["outcome"] == "completed") & (tokens["restarts"] > 0)).sum()
+    assert found == Counter({key: count for key, count in expected.items() if key[0] != "completed"})
+    assert repr(result)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from flowrig.results.result import Result
 
 _MOST_PLACES: Final = 3
+_BEYOND_CHANCE: Final = 4
+"""The other sources must have been spared more losses than this for one source to be named."""
 _ENDINGS: Final = {
     "errored": ("errored", "errored"),
     "expired": ("expired", "expired"),
@@ -67,6 +69,12 @@ def completion(result: "Result", noun: str = "token") -> str:
     return f"{others:,} of {tokens:,} {noun}s ({percent(others, tokens)}) {verb}."
 
 
+def failed_expectations(result: "Result") -> list[str]:
+    """Return a sentence if some fail. That all hold is no headline, since they may allow for heavy losses."""
+    failed = [printable(str(verdict.expectation)) for verdict in result.verdicts if not verdict]
+    return [f"It fails {listed(failed, _MOST_PLACES)}."] if failed else []
+
+
 def _losses(result: "Result") -> Iterator[str]:
     places: dict[tuple[str, str], list[Setback]] = defaultdict(list)
     for setback in result.setbacks:
@@ -93,7 +101,7 @@ def _hardest_hit_source(result: "Result") -> Iterator[str]:
     for source in sources:
         own = result.summary_of(source)
         own_lost, others = own["tokens"] - own["completed"], summary["tokens"] - own["tokens"]
-        if 2 * own_lost > lost and own_lost * others > 3 * (lost - own_lost) * own["tokens"]:
+        if 2 * own_lost > lost and own_lost * others / own["tokens"] > 3 * (lost - own_lost) + _BEYOND_CHANCE:
             how_many = f"{own_lost:,} of those" if own_lost < lost else "All of those" if lost > 1 else "It"
             yield f"{how_many} came from {source}."
 
@@ -110,10 +118,11 @@ def _time_taken(result: "Result") -> Iterator[str]:
     summary = result.summary
     if summary["duration_max"] > 0:
         median, longest = humanize(summary["duration_p50"]), humanize(summary["duration_max"])
+        what = "Completing" if summary["completed"] == summary["tokens"] else "Those that completed"
         if median == longest:
-            yield f"Completing took {'up to ' * (summary['completed'] > 1)}{longest}."
+            yield f"{what} took {'up to ' * (summary['completed'] > 1)}{longest}."
         else:
-            yield f"Completing took {median} at the median, and {longest} at worst."
+            yield f"{what} took {median} at the median, and {longest} at worst."
 
 
 def _done_twice(result: "Result", noun: str) -> Iterator[str]:

@@ -8,7 +8,7 @@ from flowrig.core.text import paragraphs, safe_for_terminal
 from flowrig.render import markup
 from flowrig.render.applicable import applicable_figures, applicable_headlines
 from flowrig.render.replay_words import replay_findings, replay_provenance, replay_title
-from flowrig.render.result_text import figure_lines, wrapped
+from flowrig.render.result_text import figure_lines, lead_lines
 from flowrig.render.tables import Grid
 from flowrig.scenario.figures import FIGURES
 
@@ -20,20 +20,21 @@ def describe_replay(replay: "Replay") -> str:
     """Return what a replay comes to, and then the figures of each side, the notes and the verdicts."""
     title = f"{replay_title(replay)} ({replay_provenance(replay)})"
     figures = [_both_sides(replay).text()] if replay.recorded else figure_lines(replay)
-    lead = wrapped(replay_findings(replay))
-    return safe_for_terminal(paragraphs([title], replay.bugs, lead, figures, replay.notes, replay.verdicts))
+    lead = lead_lines(replay, replay_findings(replay))
+    return safe_for_terminal(paragraphs([title], lead, figures, replay.notes, replay.verdicts))
 
 
-def replay_html(replay: "Replay") -> Markup:
+def replay_html(replay: "Replay") -> str:
     """Return what a notebook displays for a replay."""
     from flowrig.render.result_html import lead_html
 
-    return markup.block(
+    parts = (
         markup.heading(replay_title(replay), replay_provenance(replay)),
         lead_html(replay, replay_findings(replay)),
         replay_figures_html(replay),
         replay_picture(replay),
     )
+    return str(markup.block(*parts))
 
 
 def replay_figures_html(replay: "Replay") -> Markup:

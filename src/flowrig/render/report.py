@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Final
 
 from markupsafe import Markup
 
-from flowrig.core.text import abridged, counted
+from flowrig.core.text import abridged
 from flowrig.render import markup
 from flowrig.render.applicable import applicable_figures, is_recording
 from flowrig.render.changes import changes_table
@@ -40,7 +40,7 @@ def run_report(result: Result) -> str:
         ("Over time", overview_picture(result)),
         *_details({"": result}),
     ]
-    lead = lead_html(result, [*findings(result), *_failed_expectations(result)])
+    lead = lead_html(result, findings(result))
     return page(result.scenario.name, provenance(result), lead, sections)
 
 
@@ -97,7 +97,7 @@ def replay_report(replay: Replay) -> str:
         ),
         *_details(runs if replay.recorded else {"": replay}, "of that run" * is_typical),
     ]
-    lead = lead_html(replay, [*replay_findings(replay), *_failed_expectations(replay)])
+    lead = lead_html(replay, replay_findings(replay))
     return page(replay_title(replay), replay_provenance(replay), lead, sections)
 
 
@@ -111,15 +111,6 @@ def _side_by_side(runs: Mapping[str, Result]) -> Markup:
     return markup.joined(
         [headline_html(runs), *verdicts, side_by_side_picture(runs, panels_for(*runs.values()))]
     )
-
-
-def _failed_expectations(result: Result) -> list[str]:
-    """Return a sentence if some fail. That all hold is no headline, since they may allow for heavy losses."""
-    verdicts = result.verdicts
-    failed = sum(not verdict for verdict in verdicts)
-    if len(verdicts) == 1:
-        return [f"It fails its expectation, {verdicts[0].expectation}."] if failed else []
-    return [f"It fails {failed} of its {counted(len(verdicts), 'expectation')}."] if failed else []
 
 
 def _details(runs: Mapping[str, Result], which_run: str = "") -> list[Section]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from flowrig.render import markup
 from flowrig.render.applicable import applicable_headlines
 from flowrig.render.comparison_words import doubtful_among
-from flowrig.render.findings import findings
+from flowrig.render.findings import failed_expectations, findings
 from flowrig.render.plots.pictures import overview_picture
 from flowrig.render.result_text import as_points, by_source, provenance
 from flowrig.scenario.figures import FIGURES, Figure
@@ -18,20 +18,21 @@ if TYPE_CHECKING:
     from flowrig.results.result import Result
 
 
-def result_html(result: "Result") -> Markup:
+def result_html(result: "Result") -> str:
     """Return what a notebook displays for a result."""
-    return markup.block(
+    parts = (
         markup.heading(result.scenario.name, provenance(result)),
         lead_html(result, findings(result)),
         figures_html(result),
         overview_picture(result),
     )
+    return str(markup.block(*parts))
 
 
 def lead_html(result: "Result", sentences: Sequence[str]) -> Markup:
-    """Return the opening paragraph, after any bug in the user's own code."""
+    """Return any bug in the user's own code, and then the sentences and what the run fails of `expect`."""
     bugs = (markup.paragraph(markup.coloured(bug, markup.RED)) for bug in result.bugs)
-    opening, points = as_points(sentences)
+    opening, points = as_points([*sentences, *failed_expectations(result)])
     return markup.joined([*bugs, markup.paragraph(opening), markup.bullets(points) if points else ""])
 
 

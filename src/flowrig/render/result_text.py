@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Final
 
 from flowrig.core.text import columns, paragraphs, printable, safe_for_terminal
 from flowrig.render.applicable import MOST_SOURCES, applicable_figures, applicable_headlines, is_recording
-from flowrig.render.findings import findings
+from flowrig.render.findings import failed_expectations, findings
 from flowrig.render.tables import Grid, percent
 from flowrig.scenario.figures import FIGURES, figures_in
 
@@ -32,8 +32,7 @@ def describe(result: "Result") -> str:
     return safe_for_terminal(
         paragraphs(
             [title],
-            result.bugs,
-            wrapped(findings(result)),
+            lead_lines(result, findings(result)),
             figure_lines(result),
             sources,
             result.notes,
@@ -48,12 +47,12 @@ def as_points(sentences: Sequence[str]) -> tuple[str, Sequence[str]]:
     return (whole, []) if len(whole) <= _LONGEST_PARAGRAPH else (sentences[0], sentences[1:])
 
 
-def wrapped(sentences: Sequence[str]) -> list[str]:
-    """Return the opening sentences as lines for a terminal."""
+def lead_lines(result: "Result", sentences: Sequence[str]) -> list[str]:
+    """Return any bug in the user's own code, and then the sentences and what the run fails of `expect`."""
     lines = partial(wrap, width=_LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
-    opening, points = as_points(sentences)
+    opening, points = as_points([*sentences, *failed_expectations(result)])
     listed = [line for each in points for line in lines(each, initial_indent="- ", subsequent_indent="  ")]
-    return [*lines(opening), *listed]
+    return [*result.bugs, *lines(opening), *listed]
 
 
 def figure_lines(result: "Result") -> list[str]:

@@ -120,7 +120,7 @@ FIGURES: Final = {
         "seconds",
         "lower",
         "the time within which 95% completed",
-        label="95% took up to",
+        label="p95 time to complete",
         group="duration",
         headline="always",
     ),

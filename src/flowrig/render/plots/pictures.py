@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _POINTS_AN_INCH: Final = 72
 # Inches. A panel is narrow enough to be read on a phone, and two fit a notebook side by side.
 _PANEL_WIDTH, _PANEL_HEIGHT, _HEADING = 4.9, 2.55, 0.25
-_LEFT, _RIGHT, _BELOW, _ABOVE = 0.72, 0.3, 0.58, 0.66
+_LEFT, _RIGHT, _BELOW, _ABOVE = 0.72, 0.38, 0.58, 0.66
 
 
 class Picture(NamedTuple):
