@@ -84,6 +84,19 @@ def test_an_outage_that_no_call_met_is_no_good_news(outages, sentences, tmp_path
     assert [each for each in findings(flowrig.read_result(tmp_path)) if "No call" in each] == sentences
 
 
+def test_completing_by_way_of_an_error_or_at_another_end_is_told():
+    steps = {
+        "send": OUTAGE["steps"]["send"] | {"on_error": "refused"},
+        "booked": {"type": "end"},
+        "refused": {"type": "end"},
+    }
+    assert told(OUTAGE | {"steps": steps})[:3] == [
+        "All 60 tokens completed.",
+        "Of those that completed, 50 ended at booked and 10 at refused.",
+        "10 completed only by the route for an error at send because they got 503 in the outage at 10m.",
+    ]
+
+
 def test_a_rate_limit_is_named():
     erp = {"rate_limit": {"limit": 3, "per": "1h"}}
     assert told(OUTAGE | {"targets": {"erp": erp}})[1] == (

@@ -345,9 +345,12 @@ def test_the_setbacks_of_any_workflow_agree_with_its_tables(settings, warmup):
     tokens = result.tokens[result.tokens["token"] > (3 if warmup else 0)].set_index("token")
     visits, calls = (each[each["token"].isin(tokens.index)] for each in (result.visits, result.attempts))
     surviving = tokens.index[tokens["outcome"].isin(["completed", "unfinished"])]
+    last = result.deliveries.drop_duplicates("visit", keep="last")
+    routed = last[(last["outcome"] == "errored") & last["visit"].map(result.visits["to"]).notna()]
     expected = Counter(zip(tokens["outcome"], tokens["step"], strict=True))
     for kind, rows in [
         ("duplicated", calls[calls["duplicate"]]),
+        ("rerouted", routed[routed["token"].map(tokens["outcome"]) == "completed"]),
         ("overdue", visits[visits["overdue"] & visits["token"].isin(surviving)]),
     ]:
         expected.update((kind, step) for step in rows.drop_duplicates("token")["step"])

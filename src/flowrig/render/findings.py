@@ -10,12 +10,13 @@ from flowrig.core.units import humanize
 from flowrig.render.applicable import MOST_SOURCES, can_occur, is_recording
 from flowrig.render.setback_words import causes_and_times, total
 from flowrig.render.tables import listed, percent
-from flowrig.results.causes import DUPLICATED, OVERDUE, RESTARTED, Setback
+from flowrig.results.causes import DUPLICATED, OVERDUE, REROUTED, RESTARTED, Setback
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
 
 _MOST_PLACES: Final = 3
+_MOST_ENDS: Final = 12
 _BEYOND_CHANCE: Final = 4
 """The other sources must have been spared more losses than this for one source to be named."""
 _ENDINGS: Final = {
@@ -38,6 +39,7 @@ def findings(result: "Result", noun: str = "token") -> list[str]:
         sentences = [
             completion(result, noun),
             *_losses(result),
+            *_other_ways_to_complete(result),
             *result.warnings,
             *_delays(result),
             *_done_twice(result, noun),
@@ -104,6 +106,19 @@ def _hardest_hit_source(result: "Result") -> Iterator[str]:
         if 2 * own_lost > lost and own_lost * others / own["tokens"] > 3 * (lost - own_lost) + _BEYOND_CHANCE:
             how_many = f"{own_lost:,} of those" if own_lost < lost else "All of those" if lost > 1 else "It"
             yield f"{how_many} came from {source}."
+
+
+def _other_ways_to_complete(result: "Result") -> Iterator[str]:
+    """Tell what `completed` alone would hide: several ends, such as a refusal, and routed errors."""
+    ends = [name for name, step in result.scenario.steps.items() if step.ends_as == "completed"]
+    counts = {name: result.summary_of(name)["completed"] for name in ends if len(ends) <= _MOST_ENDS}
+    reached = sorted((name for name in counts if counts[name]), key=lambda name: -counts[name])
+    if any(counts[name] < result.summary["completed"] for name in reached):
+        parts = [f"{counts[name]:,} at {name}" for name in reached]
+        yield f"Of those that completed, {listed(parts, _MOST_ENDS).replace(' at ', ' ended at ', 1)}."
+    if rerouted := _of_kind(result, REROUTED):
+        why = causes_and_times(rerouted, result.scenario)
+        yield f"{total(rerouted):,} completed only by the route for an error{_where(rerouted, result)}{why}."
 
 
 def _delays(result: "Result") -> Iterator[str]:

@@ -79,5 +79,6 @@ def _both_sides(replay: "Replay") -> Grid:
             is_known = replay.recording.calls or name == "callbacks_refused"  # callbacks tell of nothing else
             rows.append([name, was if is_known else "", now, replay.range_in_words(name)])
     if any(row[-1] for row in rows):
+        rows = [[name, was, now, span or "always"] for name, was, now, span in rows]
         return Grid(["", *side_labels(replay), "range"], rows, "<>><")
     return Grid(["", *side_labels(replay)], [row[:-1] for row in rows], "<>>")

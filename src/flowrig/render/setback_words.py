@@ -9,7 +9,7 @@ from flowrig.core.text import shortened
 from flowrig.core.units import SECOND, epoch_micros, humanize, local_moment
 from flowrig.render.applicable import has_wall_clock, is_recording
 from flowrig.render.tables import listed
-from flowrig.results.causes import Setback
+from flowrig.results.causes import REROUTED, Setback
 from flowrig.scenario.model import Scenario
 
 _MOST_CAUSES: Final = 3
@@ -79,7 +79,7 @@ def _cause(setback: Setback, scenario: Scenario) -> str:
         return f"left {setback.origin or setback.step} by way of {setback.detail.removeprefix('left at ')}"
     cause = setback.cause
     # A recording does not show the client's action table, and an error that took a route was expected.
-    is_routed = bool(setback.origin) or setback.kind in ("expired", "cancelled")
+    is_routed = bool(setback.origin) or setback.kind in ("expired", "cancelled", REROUTED)
     if (cause in ("no_row", "ran_out") and is_recording(scenario)) or (cause == "no_row" and is_routed):
         cause = "error_row"
     answer = setback.answer + _REFUSALS.get(setback.refused_by, "")

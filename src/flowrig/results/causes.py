@@ -22,10 +22,11 @@ from flowrig.rules.retry import ERROR_NAMES, SUCCESS
 from flowrig.scenario.model import Scenario
 
 RESTARTED: Final = "restarted"
+REROUTED: Final = "rerouted"
 OVERDUE: Final = "overdue"
 DUPLICATED: Final = "duplicated"
 
-_KINDS: Final = (*OUTCOMES, RESTARTED, OVERDUE, DUPLICATED)
+_KINDS: Final = (*OUTCOMES, RESTARTED, REROUTED, OVERDUE, DUPLICATED)
 _REFUSALS: Final = ("late", "early", "bad_key", "invalid")
 """Of several that one token met, the last of these explains its loss best."""
 _CAUSES: Final = (
@@ -44,7 +45,7 @@ class Setback:
     """The tokens to which the same thing happened at the same step, for the same reason."""
 
     kind: str
-    """An outcome other than `completed`, or `restarted`, `overdue` or `duplicated`."""
+    """An outcome other than `completed`, or `restarted`, `rerouted`, `overdue` or `duplicated`."""
     step: str
     cause: str
     """A delivery's `error`, a callback's `reason`, `no_callback`, `deadline`, `max_visits` or `route`.
@@ -72,7 +73,13 @@ class Setback:
 def setbacks_of(records: Records, scenario: Scenario) -> list[Setback]:
     """Return the setbacks of the tokens that came after the warmup, the largest first."""
     finder = _CaseFinder(records, scenario)
-    found = [finder.not_completed(), finder.restarted(), finder.overdue(), finder.duplicated()]
+    found = [
+        finder.not_completed(),
+        finder.restarted(),
+        finder.rerouted(),
+        finder.overdue(),
+        finder.duplicated(),
+    ]
     setbacks = [each for cases in found if len(cases.step) for each in _grouped(cases, records, scenario)]
     return sorted(setbacks, key=lambda setback: -setback.tokens)
 
@@ -150,6 +157,20 @@ class _CaseFinder:
         call = _at(earlier, _last_row(calls["visit"][earlier], restarts["visit"]), _NONE)
         steps = restarts["step"]
         return _Cases(_KINDS.index(RESTARTED), steps, steps, self._errors(delivery), call, moment=moment)
+
+    def rerouted(self) -> _Cases:
+        """Find the tokens that completed although a message failed for good, since a route took them on."""
+        records, deliveries = self._records, self._records.deliveries
+        has_route = np.array([*(way.to is not None for way in records.ways), False])
+        ways = records.visits["exit"][deliveries["visit"]].clip(min=_NONE)
+        is_routed = (deliveries["outcome"] == ERRORED) & has_route[ways]
+        rows = np.flatnonzero(is_routed)
+        is_routed[rows] = _last_row(deliveries["visit"], deliveries["visit"][rows]) == rows  # not restarted
+        rows = self._first_of_each_token(deliveries, is_routed, [COMPLETED])
+        failed = deliveries[rows]
+        call = _last_row(records.attempts["visit"], failed["visit"])
+        steps = failed["step"]
+        return _Cases(_KINDS.index(REROUTED), steps, steps, self._errors(rows), call, moment=failed["ended"])
 
     def overdue(self) -> _Cases:
         """Find the tokens that missed a deadline and yet were not lost."""
@@ -290,7 +311,7 @@ def _episodes_behind(rows: _Column, records: Records, scenario: Scenario) -> _Co
 
 def _last_row(column: _Column, wanted: _Column) -> _Column:
     """Return the position of the last row that holds each wanted value, or `_NONE`."""
-    rows = np.flatnonzero(np.isin(column, wanted))
+    rows = np.flatnonzero(np.isin(column, wanted)) if len(wanted) else wanted
     rows = rows[column[rows].argsort(kind="stable")]
     found = _at(rows, column[rows].searchsorted(wanted, "right") - 1, _NONE)
     return np.where(_at(column, found, 0) == wanted, found, _NONE)
