@@ -88,7 +88,7 @@ GRIDS = {
 def priced_grid(text, vary, figure):
     """Each point's shortfall and cost, in one run."""
     scenario = flowrig.loads(text)
-    space = Space.of(scenario, vary)
+    space = Space.of([scenario], vary)
     rows = flowrig.sweep(scenario, space.values, progress=False)
     over = sum((rows[line.name] - line.limit).clip(lower=0) / (line.limit or 1) for line in scenario.expect)
     shortfalls = (over.fillna(1e9) + 1e-9).where(~rows["meets_expect"], 0)

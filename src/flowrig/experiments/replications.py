@@ -59,11 +59,14 @@ class Replications:
         return table if len(self.seeds) > 1 else table.assign(low=float("nan"), high=float("nan"))
 
     def grid(self) -> Grid:
-        """Return the figures as a table of text, without those that no run has."""
-        rows = []
+        """Return the figures as a table of text, without those that say nothing, being missing or zero."""
+        rows, expected = [], {line.name for line in self.scenario.expect}
         for name in self._names:
             mean, low, high, least, most = (averaged(name.kind, value) for value in self._row(name))
-            if least != "undefined":
+            is_news = (
+                any(self._sample.values(name)) or name.kind.headline == "always" or str(name) in expected
+            )
+            if least != "undefined" and is_news:
                 varies = least != most or mean != least
                 interval = f"{low} to {high}" if varies and mean != "undefined" else ""
                 rows.append([str(name), mean, interval, f"{least} to {most}" if varies else ""])

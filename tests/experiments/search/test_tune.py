@@ -53,6 +53,7 @@ def test_a_narrow_phase_that_loses_a_message_is_not_missed(file, start):
 def test_by_default_the_tables_are_tuned_and_what_makes_no_difference_stays(file, cli):
     done = cli("tune", file, "--set", "platform=business-central", "--max-trials", 120, "--workers", 1)
     assert done.code == 0
+    assert "40 of 40 combinations" in done.out  # nothing gives a 429, so that row is left alone
     # There a first try waits for a run too, so ten reschedules last the ten minutes.
     assert done.out.splitlines()[-1] == f"--set {RETRIES}=10"
 

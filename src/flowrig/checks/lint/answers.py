@@ -1,21 +1,11 @@
-"""Works out which answers a target can give, and where each takes a message."""
+"""Works out what a target's answers do, and where each takes a message."""
 
 from collections.abc import Iterable
-from typing import Final
 
 from flowrig.rules.codes import FAULT_NAMES, Code
 from flowrig.scenario.model import Scenario
-from flowrig.scenario.targets import STALL, Answer, Target
-
-GATEWAY_TIMEOUT: Final = Code(504)
-
-
-def answers_of(target: Target) -> list[Answer]:
-    """Return every answer that the scenario gives a target."""
-    gateway = target.gateway_timeout and Answer.model_construct(status=GATEWAY_TIMEOUT, applied=True)
-    refusals = [*target.outages, target.rate_limit, target.capacity, gateway or None]
-    usual = target.script or [answer for answer, share in target.answers() if share]
-    return [answer for answer in [*refusals, *usual] if answer and str(answer.status) != STALL]
+from flowrig.scenario.possible_answers import answers_of
+from flowrig.scenario.targets import Target
 
 
 def applied_codes(target: Target) -> set[int]:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Final
 
-from flowrig.checks.lint.answers import answers_of, is_routed, listed_codes
+from flowrig.checks.lint.answers import is_routed, listed_codes
 from flowrig.checks.lint.bounds import delays_of, in_words
 from flowrig.checks.lint.findings import Finding
 from flowrig.core.units import SECOND
 from flowrig.rules.codes import CIRCUIT_OPEN, CONNECT_ERROR, FAULT_NAMES, TIMEOUT
 from flowrig.rules.retry import NO_ROW, ActionTable
 from flowrig.scenario.model import Scenario
+from flowrig.scenario.possible_answers import answers_of
 from flowrig.scenario.steps import EndpointStep
 
 _LIKELY: Final = (408, 429, 500, 502, 503, 504, TIMEOUT, CONNECT_ERROR)

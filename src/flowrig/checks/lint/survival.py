@@ -2,13 +2,13 @@
 
 import math
 
-from flowrig.checks.lint.answers import GATEWAY_TIMEOUT
 from flowrig.checks.lint.bounds import Bounds, bounds_of, delays_of, longest_delay
 from flowrig.core.units import Duration
 from flowrig.rules.breaker import Breaker, is_failure
 from flowrig.rules.codes import CIRCUIT_OPEN, TIMEOUT, Code
 from flowrig.rules.retry import ActionTable, Row
 from flowrig.scenario.model import Scenario
+from flowrig.scenario.possible_answers import GATEWAY_TIMEOUT
 from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.targets import STALL, Outage
 

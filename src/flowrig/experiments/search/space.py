@@ -1,7 +1,7 @@
 """The settings that `tune` varies, and the values that each may take."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final, Self
 
@@ -10,7 +10,9 @@ from flowrig.core.units import Duration
 from flowrig.experiments.labels import label_of, masked_labels
 from flowrig.experiments.search.optimizer import Point
 from flowrig.experiments.search.ranges import magnitude, values_in
+from flowrig.rules.codes import CIRCUIT_OPEN, TIMEOUT
 from flowrig.scenario.model import Scenario
+from flowrig.scenario.possible_answers import answers_of
 from flowrig.scenario.writing import to_document
 
 _MOST_RETRIES: Final = 30
@@ -29,17 +31,18 @@ class Space:
     """The point that is nearest to the scenario's own settings."""
 
     @classmethod
-    def of(cls, scenario: Scenario, vary: Mapping[str, object] | None) -> Self:
-        """Return the grid of these settings, or else that of the numbers in the action tables."""
-        values, labels = {}, {}
-        for path, given in (vary or dict(_action_numbers(scenario))).items():
+    def of(cls, scenarios: Sequence[Scenario], vary: Mapping[str, object] | None) -> Self:
+        """Return the grid of these settings, or else that of the numbers in the action tables.
+
+        The `scenarios` are one, or the models of a recording, which differ only in their targets.
+        """
+        scenario, values, labels = scenarios[0], {}, {}
+        for path, given in (vary or dict(_action_numbers(scenarios))).items():
             distinct = {label_of(value): value for value in values_in(path, given)}
             values[path], labels[path] = list(distinct.values()), masked_labels(path, distinct, scenario)
         if not values:
-            message = (
-                "no action table has a row that retries, so say what to vary, like job_queue.every=1m..30m"
-            )
-            raise InputError(Problem(message, "vary", scenario.file))
+            message = "no action table retries an answer that its target gives, so say what to vary, like"
+            raise InputError(Problem(f"{message} job_queue.every=1m..30m", "vary", scenario.file))
         start = tuple(_nearest(choices, own_value(scenario, path)) for path, choices in values.items())
         return cls(values, labels, start)
 
@@ -89,12 +92,15 @@ def _nearest(values: list[object], own: object) -> int:
     return next((at for at, value in enumerate(values) if label_of(value) == label_of(own)), 0)
 
 
-def _action_numbers(scenario: Scenario) -> Iterator[tuple[str, list[object]]]:
-    """Yield the retries, delay and backoff of each row. Every platform takes these values."""
-    for name, step in scenario.endpoints.items():
+def _action_numbers(scenarios: Sequence[Scenario]) -> Iterator[tuple[str, list[object]]]:
+    """Yield the retries, delay and backoff of each row that can apply. Every platform takes these values."""
+    for name, step in scenarios[0].endpoints.items():
+        targets = [each.targets[step.target] for each in scenarios]
+        answers = {TIMEOUT, CIRCUIT_OPEN, *(each.status for target in targets for each in answers_of(target))}
         for codes, row in step.actions.items():
             path = f"steps.{name}.actions.{codes}"
-            if row.allowed is None:
+            can_apply = any(target.recorded for target in targets) or answers.intersection(codes.members)
+            if row.allowed is None or not can_apply:
                 continue
             yield f"{path}.retries", list(_retries_around(row.allowed))
             if row.action == "retry" and not row.delays:

@@ -57,7 +57,7 @@ def tune(
     Args:
         scenario: A scenario, as for `flowrig.run`; or a recording or a fit, whose models then all count.
         vary: The values to try by each setting's path, as a list or as a range such as `"1m..30m"`. The
-            default is the retries, delay and backoff of every row of the action tables.
+            default is the retries, delay and backoff of each row that an answer can reach.
         minimize: The figure whose mean is the cost. For `completed` and `completed_rate`, more is cheaper.
         expect: Expectations in place of the scenario's own.
         move_outages: False leaves each outage where it is written, as for a planned maintenance window.
@@ -106,7 +106,7 @@ def tune_models(
         raise models.best.error(("expect",), message)
     if max_trials is not None and max_trials < 1:
         raise InputError(Problem(f"{quote(max_trials)} is too few; write 1 or more", "max_trials"))
-    space = Space.of(models.best, vary)
+    space = Space.of(models.scenarios, vary)
     budget = max_trials or max(_FEWEST_TRIALS, min(_MOST_TRIALS, space.size // 11))
     return _Search(models, space, minimized, workers, budget, move_outages=move_outages).result()
 

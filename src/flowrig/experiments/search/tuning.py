@@ -170,14 +170,14 @@ class Tuning:
 
     def _price_in_time(self) -> list[str]:
         """Return a sentence if the choice makes tokens much slower, and nothing that was asked forbids it."""
-        asked = [self._minimized.figure, *(line.figure for line in self.scenario.expect)]
+        asked = [self._minimized.figure, *(line.figure for line in self.scenario.expect if not line.scope)]
         if not self.found or self.interrupted or any(FIGURES[each].kind == "seconds" for each in asked):
             return []
         today, tuned = (each.means["duration_max"] for each in (self._prices.today, self._prices.tuned))
         if not tuned > 2 * today:
             return []
         return [
-            f"Nothing limits waiting, so the slowest token now takes {humanize(tuned)} and not "
+            f"Nothing limits waiting overall, so the slowest token now takes {humanize(tuned)} and not "
             f"{humanize(today)}. If that matters, add a limit on duration_max to expect."
         ]
 
