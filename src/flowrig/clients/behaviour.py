@@ -10,7 +10,7 @@ from flowrig.clients.findings import ClientFindings
 from flowrig.clients.functions import ClientFunction
 from flowrig.clients.identity import RequestIdentities
 from flowrig.clients.invocation import Invocation
-from flowrig.clients.messages import ClientMessage, ClientRequest, response_for
+from flowrig.clients.messages import ClientMessage, ClientRequest, message_of, response_for
 from flowrig.clients.runtime import Runtime
 from flowrig.core.secrets import mask_text
 from flowrig.core.text import printable, shortened
@@ -107,12 +107,12 @@ class ClientBehaviour(DeliveringBehaviour):
 
     def header(self, call: Call, name: str) -> str | None:
         """Return the value of one of a call's headers, given its name in lower case."""
-        headers = _message_of(call).outgoing.headers
+        headers = message_of(call).outgoing.headers
         return next((value.decode("latin-1") for key, value in headers if key.lower() == name.encode()), None)
 
     def applied(self, call: Call, how: int) -> None:
         """Note that a target has done the work of a call, and set off the callers that wait for that."""
-        call.applied, message = how, _message_of(call)
+        call.applied, message = how, message_of(call)
         if message not in message.invocation.in_flight:
             self._recorder.applied_late(call)
         is_only_reading = message.outgoing.method in SAFE_METHODS and self._settings.method != "GET"
@@ -122,7 +122,7 @@ class ClientBehaviour(DeliveringBehaviour):
 
     def answered(self, call: Call, reply: Reply) -> None:
         """Give the client its response, unless it has given up on the call."""
-        message = _message_of(call)
+        message = message_of(call)
         if message in message.invocation.in_flight:
             self.end_call(message, reply.code, cause=reply.cause)
             if reply.cause:
@@ -152,11 +152,6 @@ class ClientBehaviour(DeliveringBehaviour):
             with_port = request.url.split("/", 3)[2].rpartition("@")[2].lower()
             return self._hosts.get(with_port) or self._hosts.get(request.host) or self._settings.target
         return self._settings.target
-
-
-def _message_of(call: Call) -> ClientMessage:
-    assert isinstance(call.message, ClientMessage)
-    return call.message
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowrig.core.errors import ResultError, quote, suggest
-from flowrig.core.units import Duration
+from flowrig.core.units import SECOND, humanize
 from flowrig.engine.records import Records
 from flowrig.render.result_text import PlainText, describe
 from flowrig.results.causes import Setback
@@ -216,7 +216,7 @@ def _notes_on(result: Result, records: Records) -> list[str]:
         how = (
             "Nothing was left to happen"
             if records.end is None
-            else f"The run stopped at {Duration(records.end)}"
+            else f"The run stopped at {humanize(records.end / SECOND)}"
         )
         notes.append(
             f"{how}, with {summary['unfinished']:,} unfinished; the duration percentiles leave them out."

@@ -8,13 +8,13 @@ from typing_extensions import override
 from flowrig.engine.calls import DONE, NO_CAUSE, NOT_APPLIED, Call, Reply
 from flowrig.engine.clock import NORMAL
 from flowrig.engine.deliveries import Delivery
-from flowrig.engine.records import OPEN, Episode, Recorder
+from flowrig.engine.records import OPEN, Recorder
 from flowrig.engine.routes import Router
 from flowrig.engine.steps.delivering import DeliveringBehaviour, Services
+from flowrig.engine.steps.guards import CallGuards
 from flowrig.engine.timers import Timers
 from flowrig.engine.tokens import NEVER
 from flowrig.engine.world import World
-from flowrig.rules.breaker import CircuitBreaker
 from flowrig.rules.codes import CIRCUIT_OPEN, TIMEOUT
 from flowrig.rules.retry import (
     OUT_OF_TIME,
@@ -23,7 +23,6 @@ from flowrig.rules.retry import (
     RETRY,
     SUCCESS,
     ActionTable,
-    BudgetAccount,
 )
 from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.templates import fill
@@ -37,15 +36,12 @@ class EndpointBehaviour(DeliveringBehaviour):
 
     def __init__(self, world: World, index: int, name: str, step: EndpointStep, services: Services) -> None:
         super().__init__(world, index, name, step, services)
-        self._settings, self._target = step, services.targets[step.target]
+        self._target = services.targets[step.target]
         self._timeout, self._call_numbers = int(step.timeout), world.recorder.call_numbers
         self._timeouts = Timers(world.clock, self._give_up)
         self._table = ActionTable(step.actions)
-        self._budget = BudgetAccount(step.budget) if step.budget else None
-        self._breaker = CircuitBreaker(step.breaker) if step.breaker else None
-        self._permits: dict[Delivery, int] = {}
-        """The breaker's permit for each call in flight. A call that it has stopped has none."""
-        self._guards_calls = bool(self._budget or self._breaker or self._total_timeout)
+        has_guards = step.budget or step.breaker or step.total_timeout
+        self._guards = CallGuards(world, name, step) if has_guards else None
         self._headers = {
             name.lower(): value for name, value in {**step.headers, **step.content_headers}.items()
         }
@@ -56,9 +52,8 @@ class EndpointBehaviour(DeliveringBehaviour):
     @override
     def connect(self, router: Router) -> None:
         super().connect(router)
-        self._routes = {
-            code: self._choosers[name] for code, name in self._settings.routes_by_answer().items()
-        }
+        routes = self._world.scenario.endpoint(self.name).routes_by_answer()
+        self._routes = {code: self._choosers[name] for code, name in routes.items()}
 
     @override
     def work(self, delivery: Delivery) -> None:
@@ -66,7 +61,7 @@ class EndpointBehaviour(DeliveringBehaviour):
         delivery.call = call = Call(
             self, delivery, next(self._call_numbers), attempt, self._clock.now, self._timeout
         )
-        if self._guards_calls and not self._may_send(delivery, call):
+        if self._guards is not None and not self._may_send(self._guards, delivery, call):
             self._clock.at(call.sent, NORMAL, self._stop_unsent, call)
         elif not self._target.receive(call):
             self._timeouts.start(call.sent + self._timeout, call)
@@ -97,8 +92,8 @@ class EndpointBehaviour(DeliveringBehaviour):
         if self._timeouts.running:
             self._timeouts.cancel(call)
         decision = SUCCESS if code in self._table.successes else self._table.decide(code, delivery.used)
-        if self._guards_calls:
-            decision = self._account_for(delivery, code, decision)
+        if self._guards is not None:
+            decision = self._guards.call_ended(delivery, code, decision)
         self._recorder.attempt(call, delivery.execution.visit, self.index, now, code, decision, reply.cause)
         if decision == SUCCESS:
             self.succeed(delivery, self._routes.get(code) if self._routes else None)
@@ -119,10 +114,10 @@ class EndpointBehaviour(DeliveringBehaviour):
             return
         self._timeouts.cancel(call)
         code = TIMEOUT if decision == OUT_OF_TIME else 0
-        if self._breaker and delivery not in self._permits:
+        if self._guards and self._guards.has_stopped(delivery):
             code = CIRCUIT_OPEN
-        elif self._breaker:
-            self._tell_breaker(self._breaker, delivery, code)
+        elif self._guards:
+            self._guards.call_ended(delivery, code, decision)
         self._recorder.attempt(
             call, delivery.execution.visit, self.index, self._clock.now, code, decision, NO_CAUSE
         )
@@ -142,32 +137,9 @@ class EndpointBehaviour(DeliveringBehaviour):
     def _stop_unsent(self, call: Call) -> None:
         self.answered(call, _NOT_SENT)
 
-    def _may_send(self, delivery: Delivery, call: Call) -> bool:
-        """Tell the budget and the total timeout of a call, and return whether the breaker lets it through."""
-        if self._budget and not delivery.used:
-            self._budget.earn(call.sent)
+    def _may_send(self, guards: CallGuards, delivery: Delivery, call: Call) -> bool:
+        """Keep a call within the total timeout, and return whether the breaker lets it through."""
         if self._total_timeout:
             self.start_total_timeout(delivery)
             call.timeout = min(call.timeout, self._total_timeouts.due(delivery) - call.sent)
-        if self._breaker is None:
-            return True
-        if (permit := self._breaker.permit(call.sent)) is not None:
-            self._permits[delivery] = permit
-        return permit is not None
-
-    def _account_for(self, delivery: Delivery, code: int, decision: int) -> int:
-        """Tell the breaker of an answer, and return the decision that the budget leaves."""
-        if self._breaker:
-            self._tell_breaker(self._breaker, delivery, code)
-        is_over_budget = decision == RETRY and self._budget and not self._budget.spend(self._clock.now)
-        return OVER_BUDGET if is_over_budget else decision
-
-    def _tell_breaker(self, breaker: CircuitBreaker, delivery: Delivery, code: int) -> None:
-        """Report how a call has ended. Its code is 0 if it was cancelled."""
-        now = self._clock.now
-        if (permit := self._permits.pop(delivery, None)) is None:
-            return
-        if not code:
-            breaker.forget(permit)
-        elif breaker.record(permit, code, now):
-            self._recorder.episodes.append(Episode("breaker_open", self.name, now, breaker.open_until or now))
+        return guards.may_send(delivery)
