@@ -128,16 +128,14 @@ def test_an_id_that_a_proxy_makes_up_does_not_turn_retries_into_messages(name):
     assert flowrig.replay(log).recording.messages is None
     with pytest.raises(flowrig.TrafficError, match="cannot tell retries from new messages"):
         flowrig.replay(log, actions=RETRYING)
-    stated = flowrig.replay(
-        log, recorded_actions={"200-299": "success", "503": {"action": "retry", "retries": 3, "delay": "1s"}}
-    )
+    stated = flowrig.replay(log, recorded_actions={"503": {"action": "retry", "retries": 3, "delay": "1s"}})
     assert stated.summary["tokens"] == pytest.approx(597, abs=3)
     assert flowrig.replay(log, columns={"request_id": name}).recording.messages == len(log)
 
 
 def test_a_table_whose_id_has_a_name_of_its_own_is_told_how_to_name_it():
     log = recording(down(300, 600), 3, delay=1).rename(columns={"idempotency_key": "Order"})
-    with pytest.raises(flowrig.TrafficError, match=r"'Order'\) is such an ID.*--column request_id=NAME"):
+    with pytest.raises(flowrig.TrafficError, match=r"\('Order'\) holds one.*--column request_id=NAME"):
         flowrig.replay(log, actions=RETRYING)
     with pytest.raises(flowrig.TrafficError, match="first run flowrig import"):
         flowrig.sweep(log, {"steps.send.timeout": ["1s"]})

@@ -26,3 +26,16 @@ def test_a_saved_result_opens_whole(folder, times):
 def test_a_baseline_still_gates(folder, cli):
     assert cli("test", folder / "orders.yaml").code == 0
     assert cli("test", folder / "orders.yaml", "--set", "targets.erp.outages.for=20s").code == 1
+
+
+def test_a_saved_what_if_opens_whole():
+    # calls.csv has a call each second, of which those from 10 s to 19 s failed; one retry follows after 5 s.
+    result = flowrig.read_result(Path(__file__).parent / "2" / "what-if")
+    assert (result.recorded.summary["errored"], result.summary["errored"]) == (10, 5)
+    assert result.ranges["errored"][0] <= 5 <= result.ranges["errored"][1]
+    assert (result.kind, result.recording.methods, list(result.tried)) == (
+        "what if",
+        {"PUT": 30},
+        ["actions"],
+    )
+    assert result.backtest["recorded"].sum() == len(result.recorded.attempts) == 30

@@ -29,6 +29,7 @@ RecordingLike = File | Iterable[File] | pd.DataFrame
 TableLike = Mapping[Any, Any] | str | os.PathLike[str]
 
 _FRAME: Final = "DataFrame"
+_SUCCESS_ROW: Final = {"200-299": "success"}
 
 
 class _Stated(Settings):
@@ -61,6 +62,7 @@ class Loaded:
     ) -> "Loaded":
         """Read a recording with the `options` of `read_traffic`, once the `statements` prove valid."""
         reach = DEFAULT_WINDOW if window is None else duration_option(window, "window", TrafficError)
+        statements["recorded_actions"] = with_a_success(statements.get("recorded_actions"))
         document = from_python({name: value for name, value in statements.items() if value is not None})
         stated = document.as_settings(_Stated, Context.of({}, Path.cwd(), files_must_exist=True))
         options = {
@@ -123,3 +125,11 @@ class Loaded:
         scaling = {name: value for name, value in {"speed": speed, "scale": scale}.items() if value != 1}
         folding = ({"fold": str(self.window)} if fold else {}) | ({"spread": True} if spread else {})
         return {**self.reading, **folding, **scaling}
+
+
+def with_a_success(actions: TableLike | None) -> TableLike | None:
+    """Complete a table that only says what to do about failures."""
+    if not (actions and isinstance(actions, Mapping)):
+        return actions
+    named = {str(row.get("action") if isinstance(row, Mapping) else row).lower() for row in actions.values()}
+    return actions if "success" in named else _SUCCESS_ROW | dict(actions)

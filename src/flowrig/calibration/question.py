@@ -3,16 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, Final, Self
+from typing import Any, Self
 
-from flowrig.calibration.loading import TableLike
+from flowrig.calibration.loading import TableLike, with_a_success
 from flowrig.calibration.plans import STEP, Model, Planner
 from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.core.errors import Problem, ScenarioError
 from flowrig.scenario.model import Scenario, ScenarioLike, load
 from flowrig.scenario.writing import to_document, to_flow
-
-_SUCCESS_ROW: Final = {"200-299": "success"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class Question:
         if step is not None and scenario is None:
             raise ScenarioError(Problem("this names a step of a scenario; give the scenario too", "step"))
         base = None if scenario is None else load(scenario)
-        given = {"actions": _with_a_success(actions), "timeout": timeout}
+        given = {"actions": with_a_success(actions), "timeout": timeout}
         changes = {name: value for name, value in given.items() if value is not None}
         if not clients:
             return cls(base, step, changes, None, seed)
@@ -113,11 +111,3 @@ class Question:
         """Name a mistake by the option that holds it, since the user never saw the step that it went into."""
         setting = (problem.setting or "").removeprefix(f"steps.{self.step}.")
         return replace(problem, setting=setting) if setting.partition(".")[0] in self.changes else problem
-
-
-def _with_a_success(actions: TableLike | None) -> TableLike | None:
-    """Complete a table that only says what to do about failures."""
-    if not (actions and isinstance(actions, Mapping)):
-        return actions
-    named = {str(row.get("action") if isinstance(row, Mapping) else row).lower() for row in actions.values()}
-    return actions if "success" in named else _SUCCESS_ROW | dict(actions)

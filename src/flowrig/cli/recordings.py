@@ -114,7 +114,7 @@ def replay(
         ),
     ] = None,
     speed: Annotated[float, _option(_WHAT_IF, "FACTOR", "Play the recording this many times as fast.")] = 1,
-    scale: Annotated[float, _option(_WHAT_IF, "FACTOR", "Send this many times the messages.")] = 1,
+    scale: Annotated[float, _option(_WHAT_IF, "FACTOR", "Multiply the traffic by this.")] = 1,
     out: Out = None,
     csv: Csv = False,
     har: Har = None,

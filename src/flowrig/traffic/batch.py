@@ -40,6 +40,7 @@ class ColumnBatch:
     zone: tzinfo | None = None  # where the format itself fixes it
     counts: str = "line"  # what `lines` counts
     names: Sequence[str] = ()  # the recording's own names for all its fields, for messages
+    unused: Sequence[str] = ()  # those of them that play no role
     has_proxy_ids: bool = False  # whether a proxy may have made up the `request_id` of each call
     omissions: Mapping[Omission, Mask] = field(default_factory=dict)
     whole_file_omissions: Mapping[Omission, Callable[[pa.Table], Mask]] = field(default_factory=dict)

@@ -61,6 +61,7 @@ class Layout:
         rows, fields = Columns(self.columns, column, len(lines)), self._fields(column)
         if producer.gave_up and "status" in fields:
             fields["status"] = abandoned(fields["status"], producer.gave_up(rows))
+        shown = [name for name in self.columns if not LOGGED_TEXT.search(name)]
         batch = ColumnBatch(
             lines,
             fields,
@@ -71,7 +72,8 @@ class Layout:
             name,
             zone=UTC if names.words(name)[-1:] == ["utc"] else producer.zone,
             counts=counts,
-            names=[name for name in self.columns if not LOGGED_TEXT.search(name)],
+            names=shown,
+            unused=[name for name in shown if name not in (*self.roles.values(), *self.time)],
             has_proxy_ids="request_id" not in self.chosen
             and any(map(names.may_be_a_proxys_id, self.named("request_id"))),
             omissions={omission: applies(rows) for omission, applies in producer.omissions.items()},

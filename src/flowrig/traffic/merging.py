@@ -34,12 +34,13 @@ def merged(recordings: list[Recording]) -> pd.DataFrame:
         "resolution_s": largest.resolution_s,
         "stamped": largest.stamped,
         "has_proxy_ids": largest.has_proxy_ids,
-        # These are only for messages. They are a tuple, since pandas copies attrs at every step.
+        # These are only for messages. They are tuples, since pandas copies attrs at every step.
         "fields": tuple(
             (each.name, tuple(each.fields[:_MAX_FIELDS_KEPT]))
             for each in recordings
-            if each.fields and (each is recordings[0] or each.calls["status"].null_count == len(each.calls))
+            if each.calls["status"].null_count == len(each.calls) > 0
         ),
+        "unused_fields": tuple(largest.unused[:_MAX_FIELDS_KEPT]) if largest.fields else None,
         "skipped": sum(recording.skipped for recording in recordings),
     }
     origin = np.repeat(np.arange(len(files)), [len(recording.calls) for recording in recordings])

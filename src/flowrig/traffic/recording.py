@@ -40,6 +40,7 @@ class Recording:
     format: str
     calls: pa.Table  # `time` is in nanoseconds since 1970, and MISSING throughout a sequence
     fields: Sequence[str]  # the names of its columns or keys, if it has any
+    unused: Sequence[str]  # those of them that play no role
     resolution_s: float | None  # the step of the times as they were logged
     stamped: Literal["start", "end"] | None  # None where the format does not tell
     has_proxy_ids: bool
@@ -101,7 +102,15 @@ def _recording(
         calls = _without(calls, applies(calls), omission.reason, skipped, last.counts)
     _report(skipped, len(calls), options)
     return Recording(
-        skipped.file, form, calls, last.names, resolution, stamped, last.has_proxy_ids, skipped.total
+        skipped.file,
+        form,
+        calls,
+        last.names,
+        last.unused,
+        resolution,
+        stamped,
+        last.has_proxy_ids,
+        skipped.total,
     )
 
 

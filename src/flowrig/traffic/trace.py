@@ -176,18 +176,17 @@ class Trace:
         """The advice, as a clause, for a log that does not tell retries from new messages."""
         if self._given_up_unseen > self.folded.in_doubt:
             return f"state the recorded client's timeout with {named('recorded_timeout')}"
-        if fields := dict(self.calls.attrs.get("fields", ())).get(self.calls["file"].iloc[0]):
-            naming = (
-                f"if one of its fields ({listed(fields)}) is such an ID, name it with --column "
-                "request_id=NAME (in Python, columns=)"
-            )
-        else:
-            naming = (
-                f"if the lines end in one, name it with {named('log_format')}, as in "
+        advice = (
+            f"state the recorded client's policy with {named('recorded_actions')}, "
+            "or log an ID that a retry keeps"
+        )
+        if (fields := self.calls.attrs.get("unused_fields")) is None:
+            return (
+                f"{advice}; if the lines end in one, name it with {named('log_format')}, as in "
                 "'... $request_time $http_idempotency_key'"
             )
-        policy = f"state the recorded client's policy with {named('recorded_actions')}"
-        return f"{policy}, or log an ID that a retry keeps; {naming}"
+        naming = "name it with --column request_id=NAME (in Python, columns=)"
+        return f"{advice}; if a field ({listed(fields)}) holds one, {naming}" if fields else advice
 
     @cached_property
     def _given_up_unseen(self) -> int:
