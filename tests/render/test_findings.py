@@ -97,6 +97,18 @@ def test_completing_by_way_of_an_error_or_at_another_end_is_told():
     ]
 
 
+def test_tokens_that_began_as_errored_tasks_say_so_although_a_restart_failed():
+    arrivals = {"at": ["0s"], "size": 3, "state": "errored"}
+    changes = {"arrivals": arrivals, "restart": {"every": "1m"}, "targets": {"erp": {"script": [500, 200]}}}
+    assert told(OUTAGE | changes)[1] == "3 needed a restart at send because they arrived already errored."
+
+
+def test_a_run_that_was_cut_short_says_so_first():
+    result = flowrig.run(OUTAGE)
+    result.stopped = "A cap stopped the run."
+    assert findings(result)[0] == "A cap stopped the run."
+
+
 def test_a_rate_limit_is_named():
     erp = {"rate_limit": {"limit": 3, "per": "1h"}}
     assert told(OUTAGE | {"targets": {"erp": erp}})[1] == (

@@ -45,7 +45,7 @@ def findings(result: "Result", noun: str = "token") -> list[str]:
             *_done_twice(result, noun),
             *_time_taken(result),
         ]
-    return list(map(printable, sentences))
+    return list(map(printable, filter(None, [result.stopped, *sentences])))
 
 
 def completion(result: "Result", noun: str = "token") -> str:

@@ -48,7 +48,7 @@ def replay_findings(replay: "Replay") -> list[str]:
         sentences = [
             _in_the_recording(replay, replay.recorded),
             f"They were sent again to a live server{_with(replay)}.",
-            *findings(replay, noun),
+            *_as_it_went(replay, noun),
         ]
     else:
         sentences = [_in_the_recording(replay, replay.recorded), *_prediction(replay)]
@@ -82,7 +82,7 @@ def _contents(replay: "Replay") -> Iterator[str]:
     facts = replay.recording
     methods = [f"{count:,} {method}" for method, count in facts.methods.items()]
     calls = counted(facts.calls, "call")
-    if len(methods) == 1:
+    if list(facts.methods.values()) == [facts.calls]:
         calls = counted(facts.calls, f"{next(iter(facts.methods))} call")
     elif methods:
         calls += f" ({listed(methods)})"
@@ -97,6 +97,7 @@ def _as_it_went(result: "Result", noun: str) -> list[str]:
     if noun == "message":
         return findings(result, noun)
     return [
+        *filter(None, [result.stopped]),
         f"{_failed_calls(result).capitalize()}.",
         "Each call counts on its own, so this is not what was lost.",
     ]

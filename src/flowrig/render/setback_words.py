@@ -16,6 +16,7 @@ _MOST_CAUSES: Final = 3
 _LONGEST_DETAIL: Final = 80
 _CAUSES: Final = {
     "": "did so for another reason",
+    "arrived_errored": "arrived already errored",
     "error_row": "got {an_answer}{at}",
     "no_row": "got an unexpected {answer}{at}",
     "ran_out": "ran out of retries on {answer}{at}",

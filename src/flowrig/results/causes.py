@@ -31,7 +31,7 @@ _REFUSALS: Final = ("late", "early", "bad_key", "invalid")
 """Of several that one token met, the last of these explains its loss best."""
 _CAUSES: Final = (
     *("", *filter(None, ERROR_NAMES)),
-    *("max_visits", "route", "deadline", "no_callback", *_REFUSALS),
+    *("arrived_errored", "max_visits", "route", "deadline", "no_callback", *_REFUSALS),
     *("applied", "maybe_applied"),
 )
 _NONE: Final = -1
@@ -50,6 +50,7 @@ class Setback:
     cause: str
     """A delivery's `error`, a callback's `reason`, `no_callback`, `deadline`, `max_visits` or `route`.
 
+    A token that began as an errored task has `arrived_errored`.
     For a duplicate it is `applied`, or `maybe_applied` if no answer tells. It is empty if there is none.
     """
     answer: str
@@ -147,7 +148,7 @@ class _CaseFinder:
         restarts = deliveries[self._first_of_each_token(deliveries, deliveries["batch"] > 0, [COMPLETED])]
         if not len(restarts):
             return _Cases(0, restarts["step"], restarts["step"], 0)
-        failures = np.flatnonzero(deliveries["outcome"] == ERRORED)[::-1]
+        failures = np.flatnonzero((deliveries["outcome"] == ERRORED) & (deliveries["batch"] == 0))
         delivery = _at(failures, _last_row(deliveries["visit"][failures], restarts["visit"]), _NONE)
         failed_at = np.full(len(self._records.visits), NEVER)
         failed_at[restarts["visit"]] = moment = _at(deliveries["ended"], delivery, NEVER)
@@ -156,7 +157,8 @@ class _CaseFinder:
         )
         call = _at(earlier, _last_row(calls["visit"][earlier], restarts["visit"]), _NONE)
         steps = restarts["step"]
-        return _Cases(_KINDS.index(RESTARTED), steps, steps, self._errors(delivery), call, moment=moment)
+        cause = np.where(delivery == _NONE, _CAUSES.index("arrived_errored"), self._errors(delivery))
+        return _Cases(_KINDS.index(RESTARTED), steps, steps, cause, call, moment=moment)
 
     def rerouted(self) -> _Cases:
         """Find the tokens that completed although a message failed for good, since a route took them on."""
