@@ -32,12 +32,13 @@ def with_tokens(count):
     return ORDERS.replace({"arrivals": arrivals, "targets.erp.rate_limit.limit": count // 80})
 
 
-async def slider_to_picture(explorer):
+async def slider_to_picture(explorer, rest=0):
     """On an event loop as in a kernel, so the pause that ends a drag is counted too."""
     slider, shown = explorer.editor.settings["steps.approval.deadline"].input.slider, asyncio.Event()
     explorer.run_pane.picture.observe(lambda _: shown.set(), "value")
     seconds, home = [], slider.value
     for step in (1, 2, 3, -1, -2, -3, 0):
+        await asyncio.sleep(rest)
         shown.clear()
         began = time.perf_counter()
         slider.value = home + step
@@ -52,6 +53,7 @@ def main():
     print(f"  one run             {asyncio.run(slider_to_picture(explorer)):.2f} s")
     alone = median(repeat(lambda: flowrig.run(explorer.scenario), "gc.enable()", number=1, repeat=7))
     print(f"  of which the run    {alone:.2f} s")
+    print(f"  during more seeds   {asyncio.run(slider_to_picture(explorer, rest=0.8)):.2f} s")
     explorer.pin()
     print(f"  against a pinned    {asyncio.run(slider_to_picture(explorer)):.2f} s")
 

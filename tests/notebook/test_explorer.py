@@ -17,7 +17,7 @@ from flowrig.notebook import background
 from flowrig.notebook import explorer as explorer_module
 from flowrig.notebook.export import exported_python, exported_yaml
 from flowrig.notebook.parameters import Parameter, labels_of
-from flowrig.notebook.variation import Losses, variation_in_words
+from flowrig.notebook.variation import Losses, change_in_words, variation_in_words
 
 SCENARIOS = Path(__file__).parents[2] / "scenarios"
 STORM = SCENARIOS / "retry-storm.yaml"
@@ -258,7 +258,7 @@ def test_a_first_run_that_fails_raises_its_error():
 
 def test_a_cancelled_run_gives_back_its_memory(endless, monkeypatch):
     explorer, retries = endless
-    monkeypatch.setattr(background, "_SECONDS_WORTH_COLLECTING", 0)
+    monkeypatch.setattr(background, "_SIZE_WORTH_COLLECTING", 0)
 
     async def use():
         retries.value = "900"
@@ -303,15 +303,13 @@ def coin(heads):
 
 def test_a_run_is_given_the_range_over_more_seeds():
     lead = lead_after_more_seeds(coin(50))
-    found = re.fullmatch(
-        r"Over 10 seeds, (\d+) to (\d+) tokens did not complete and nothing was done twice.", lead
-    )
+    found = re.fullmatch(r"Over 10 seeds, (\d+) to (\d+) tokens are lost and nothing is done twice.", lead)
     assert 160 < int(found[1]) < 200 < int(found[2]) < 240  # 200, with a deviation of 10
 
 
 def test_a_pinned_run_leads_with_the_losses_and_their_certainty():
     assert lead_after_more_seeds(STORM, (RETRIES, "2"), pin=True) == (
-        "60 more tokens fail to complete than in the pinned run: 340 of 400 against 280 of 400. "
+        "60 more tokens are lost than in the pinned run: 340 of 400 against 280 of 400. "
         "Over 10 seeds, the mean difference is +60 (the same for every seed)."
     )
     lead = lead_after_more_seeds(coin(50), ("targets.erp.responses", "{200: 75%, 400: 25%}"), pin=True)
@@ -324,6 +322,13 @@ def test_a_difference_within_chance_and_one_in_duplicates_are_said():
     assert variation_in_words(rows, 1) == (  # Student's t for 3 runs is 4.303
         "Over 3 seeds, the mean difference is -2.48 to +2.48 (95% interval, so it may be chance), "
         "and +4 (the same for every seed) in duplicates."
+    )
+
+
+def test_unfinished_tokens_are_neither_lost_nor_a_gain():
+    pinned = flowrig.run(STORM)
+    assert change_in_words(pinned, flowrig.run(flowrig.load(STORM).replace({"until": "1s"}))) == (
+        "100 more tokens fail to complete than in the pinned run: 380 of 400 against 280 of 400."
     )
 
 

@@ -83,7 +83,7 @@ def test_on_a_laptop_the_controls_and_the_picture_are_in_view_together(in_lab):
     expect_in_view(*output.locator("input[type=text]:visible").all()[:8])
     output.get_by_role("button", name="Pin this run").click()
     output.get_by_role("checkbox", name="restarts").uncheck()
-    lead = output.get_by_text(re.compile("more tokens fail to complete than in the pinned run"))
+    lead = output.get_by_text(re.compile("more tokens are lost than in the pinned run"))
     expect(lead).to_be_visible(**PATIENCE)
     output.get_by_role("tab", name="Action tables").click()
     remove = output.get_by_title("Remove this row")

@@ -7,6 +7,8 @@ the fresh outputs in the notebooks.
 import os
 import posixpath
 import re
+import sys
+import tomllib
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -83,6 +85,15 @@ def store(notebook, file):
 
 def test_each_has_a_number_of_its_own():
     assert len({int(file.name.partition("-")[0]) for file in NOTEBOOKS}) == len(NOTEBOOKS) >= 6
+
+
+@each_notebook
+def test_it_imports_only_what_the_notebooks_extra_installs(file):
+    project = tomllib.loads((FOLDER.parent / "pyproject.toml").read_text("utf-8"))["project"]
+    required = [*project["dependencies"], *project["optional-dependencies"]["notebooks"]]
+    installed = {"flowrig", *sys.stdlib_module_names, *(re.match(r"[\w.-]+", each)[0] for each in required)}
+    code = "\n".join(cell.source for cell in nbformat.read(file, 4).cells if cell.cell_type == "code")
+    assert set(re.findall(r"^(?:import|from) (\w+)", code, re.M)) <= installed
 
 
 def test_a_figure_that_the_output_lacks_is_noticed():

@@ -13,7 +13,7 @@ from typing import Any, Final, TypeVar
 from flowrig.engine.simulation import Progress
 
 _SECONDS_BETWEEN_REPORTS: Final = 0.4
-_SECONDS_WORTH_COLLECTING: Final = 1
+_SIZE_WORTH_COLLECTING: Final = 100_000
 
 _Value = TypeVar("_Value")
 
@@ -34,6 +34,7 @@ class _Job:
     cancelled: threading.Event = field(default_factory=threading.Event)
     began: float = field(default_factory=time.monotonic)
     share_done: float = 0
+    size: int = 0
 
     def run(self, delay: float = 0) -> None:
         try:
@@ -44,13 +45,13 @@ class _Job:
             self.outcome.set_result(None)  # and not the exception, whose traceback holds the whole simulation
         except Exception as error:
             self.outcome.set_exception(error)
-        if self.cancelled.is_set() and time.monotonic() - self.began > _SECONDS_WORTH_COLLECTING:
+        if self.cancelled.is_set() and self.size > _SIZE_WORTH_COLLECTING:
             gc.collect()  # a simulation's parts refer to each other, and a large run pauses the collector
 
     def checkpoint(self, done: int, total: int) -> None:
         if self.cancelled.is_set():
             raise CancelledError
-        self.share_done = done / max(total, done, 1)
+        self.share_done, self.size = done / max(total, done, 1), max(self.size, total)
 
 
 class Worker:

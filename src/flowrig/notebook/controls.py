@@ -26,6 +26,7 @@ from flowrig.render.scenario_words import row_extras
 from flowrig.rules.retry import EXTENSIONS, Row
 from flowrig.scenario.model import Scenario
 
+_USUAL_RETRIES: Final = 5
 _RETRIES: Final = [str(count) for count in (*range(11), 12, 15, 20, 25, 30, 40, 50, 75, 100)]
 _COLUMNS: Final = {
     "answer": 110,
@@ -181,9 +182,8 @@ class RowEditor:
     def show(self, codes: str, row: Row) -> None:
         """Display a row and the answers that it matches."""
         self.answer.value, self.action.value = codes, row.action
-        self.retries.show(
-            "" if row.delays and row.retries is None else str(5 if row.retries is None else row.retries)
-        )
+        # The hidden box of a success or error row holds a count, ready for when its action is changed.
+        self.retries.show(written(row.retries) if row.allowed is not None else str(_USUAL_RETRIES))
         self.delay.show(written(row.delay))
         self.more.value = written(row_extras(row))[1:-1]
         self._fit_action()
@@ -202,7 +202,8 @@ class RowEditor:
             row["delay"] = self.delay.text.value.strip() or None
         more = typed(f"{{{self.more.value}}}", path)
         # A row that has just stopped being a retry row still has its waits in the box.
-        return row | {key: each for key, each in more.items() if "delay" in row or key not in EXTENSIONS}
+        ignored = () if self.action.value == "retry" else EXTENSIONS
+        return row | {key: each for key, each in more.items() if key not in ignored}
 
 
 class TableControl(Control):
@@ -212,7 +213,9 @@ class TableControl(Control):
         super().__init__(path_of(scenario, place), place, edited)
         self.rows: list[RowEditor] = []
         self.add = widgets.Button(description="Add a row", icon="plus", layout=sized(106))
-        self.add.on_click(lambda _: self._add("", Row.model_construct(action="reschedule", retries=5)))
+        self.add.on_click(
+            lambda _: self._add("", Row.model_construct(action="reschedule", retries=_USUAL_RETRIES))
+        )
         self._body = widgets.VBox()
         title = widgets.HTML(markup.block(Markup("<b>{}</b>").format(self.path.removeprefix("steps."))))
         header = widgets.HBox(

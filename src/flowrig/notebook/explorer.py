@@ -76,12 +76,11 @@ class Explorer:
     """The controls and results that `explore` returns. It displays itself as the last value of a cell.
 
     Attributes:
-        pinned: The run that the next ones are shown against, if there is one.
         widget: The whole display, to put in a layout of your own.
     """
 
     def __init__(self, models: Models, parameters: list[Parameter]) -> None:
-        self.pinned: Result | None = None
+        self._pinned: Result | None = None
         self._models = models
         self._result: Result | None = None
         self._first_result: Result | None = None
@@ -128,6 +127,11 @@ class Explorer:
         """The argument for `Scenario.replace` that makes that scenario from the original."""
         self._wait()
         return dict(self._changes)
+
+    @property
+    def pinned(self) -> Result | None:
+        """The run that the next ones are shown against, if there is one."""
+        return self._pinned
 
     @property
     def yaml(self) -> str:
@@ -184,7 +188,7 @@ class Explorer:
 
     def _set_pinned(self, result: Result | None) -> None:
         with self._lock:
-            self.pinned, self._pinned_changes, self._unpin.disabled = result, self._changes, result is None
+            self._pinned, self._pinned_changes, self._unpin.disabled = result, self._changes, result is None
             self._show_run()
 
     def _start_run(self) -> None:
@@ -234,8 +238,8 @@ class Explorer:
         if self._result is None:
             return
         self._show_picture()
-        self.run_pane.show_figures(self._result, self.pinned)
-        self.run_pane.show_certainty(one_run_in_words(len(self._models.scenarios), self.pinned is not None))
+        self.run_pane.show_figures(self._result, self._pinned)
+        self.run_pane.show_certainty(one_run_in_words(len(self._models.scenarios), self._pinned is not None))
         self._show_tab()
         # Nobody watches a script's explorer, and a user's own code is not called more often than asked.
         if running_loop() and not self._models.best.clients:
@@ -243,7 +247,7 @@ class Explorer:
 
     def _start_more_seeds(self) -> None:
         """Find out how far the losses in view depend on the seed, or on which model of a recording is run."""
-        sides = [self._pinned_changes, self._changes] if self.pinned else [self._changes]
+        sides = [self._pinned_changes, self._changes] if self._pinned else [self._changes]
 
         def work(checkpoint: Progress) -> str | None:
             rows = measure_losses([self._models.replace(changes) for changes in sides], checkpoint)
@@ -257,7 +261,7 @@ class Explorer:
 
     def _show_picture(self) -> None:
         if self._result:
-            self.run_pane.show_picture(self._result, self.pinned)
+            self.run_pane.show_picture(self._result, self._pinned)
 
     def _show_tab(self) -> None:
         """Draw only the tab in view, so that a slider does not wait for the others."""

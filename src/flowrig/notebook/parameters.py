@@ -92,7 +92,7 @@ def own_parameters(scenario: Scenario) -> list[Parameter]:
     places = list(_set_in(scenario, ()))
     if scenario.endpoints:
         places.append(("job_queue", "every"))
-    places.sort(key=lambda place: place[0] in ("arrivals", "targets"))  # first, what the user decides
+    places.sort(key=lambda place: place[0] in ("arrivals", "targets"))  # the user's own choices first
     return [parameter_at(scenario, place) for place in dict.fromkeys(places)]
 
 

@@ -17,6 +17,7 @@ from flowrig.scenario.figures import FIGURES
 _RUNS: Final = 10
 _MOST_SECONDS: Final = 10
 _FEWEST_RUNS: Final = 3
+_DONE_TWICE: Final = ("request is done twice", "requests are done twice")
 
 
 class Losses(NamedTuple):
@@ -25,12 +26,15 @@ class Losses(NamedTuple):
     incomplete: float
     """The tokens that did not complete."""
     duplicates: float
+    are_all_lost: bool = True
+    """Whether all of those tokens errored or expired, and none was cancelled or is unfinished."""
 
     @classmethod
     def of(cls, result: Result) -> Self:
         """Return the losses of a run."""
         summary = result.summary
-        return cls(summary["tokens"] - summary["completed"], summary["duplicates"])
+        incomplete = summary["tokens"] - summary["completed"]
+        return cls(incomplete, summary["duplicates"], incomplete == summary["errored"] + summary["expired"])
 
 
 def measure_losses(sides: Sequence[Models], checkpoint: Progress) -> list[list[Losses]]:
@@ -45,34 +49,32 @@ def measure_losses(sides: Sequence[Models], checkpoint: Progress) -> list[list[L
         if time.monotonic() > give_up:
             raise TimeoutError
 
-    rows = []
+    rows, models = [], len(sides[-1].scenarios)
     with suppress(TimeoutError):
-        for seed, model in sides[-1].planned_runs(None, _RUNS).items():
+        for seed, model in sides[-1].planned_runs(max(_RUNS, _FEWEST_RUNS * models)).items():
             in_time(0, 1)  # a small run reaches no checkpoint of its own
             rows.append(
                 [Losses.of(run(each.scenarios[model], seed=seed, progress=in_time)) for each in sides]
             )
-    return rows if len(rows) >= max(_FEWEST_RUNS, len(sides[-1].scenarios)) else []
+    return rows if len(rows) >= max(_FEWEST_RUNS, models) else []
 
 
 def change_in_words(pinned: Result, now: Result) -> str:
     """Return what is lost and done twice in a run, against the pinned run."""
     old, new = Losses.of(pinned), Losses.of(now)
-    incomplete, duplicates = new.incomplete - old.incomplete, new.duplicates - old.duplicates
-    counts = " against ".join(
-        f"{Losses.of(each).incomplete:,.0f} of {each.summary['tokens']:,.0f}" for each in (now, pinned)
+    counts = (
+        f"{new.incomplete:,.0f} of {now.summary['tokens']:,.0f} against "
+        f"{old.incomplete:,.0f} of {pinned.summary['tokens']:,.0f}"
     )
-    if incomplete:
-        text = (
-            f"{_more(incomplete, 'token fails', 'tokens fail')} to complete than in the pinned run: {counts}."
-        )
+    singular, plural = _words_for([old, new])
+    if change := new.incomplete - old.incomplete:
+        text = f"{_more(change, singular, plural)} than in the pinned run: {counts}."
     elif new.incomplete:
-        text = f"As many tokens fail to complete as in the pinned run: {counts}."
+        text = f"As many {plural} as in the pinned run: {counts}."
     else:
         text = "Every token completes, as in the pinned run."
-    if duplicates:
-        counts = f"{new.duplicates:,.0f} against {old.duplicates:,.0f}"
-        text += f" {_more(duplicates, 'request is', 'requests are')} done twice: {counts}."
+    if change := new.duplicates - old.duplicates:
+        text += f" {_more(change, *_DONE_TWICE)}: {new.duplicates:,.0f} against {old.duplicates:,.0f}."
     return text
 
 
@@ -86,31 +88,35 @@ def one_run_in_words(models: int, is_pinned: bool) -> str:
 def variation_in_words(rows: Sequence[Sequence[Losses]], models: int) -> str:
     """Return the range of one side's losses, or the interval of the difference between two sides."""
     runs = f"{len(rows)} seeds" + f" and the {models} models that fit the recording" * (models > 1)
-    sides = [list(zip(*side, strict=True)) for side in zip(*rows, strict=True)]
-    if len(sides) == 1:
-        ((incomplete, duplicates),) = sides
-        lost = (
-            f"{_range(incomplete, 'token')} did not complete" if any(incomplete) else "all tokens completed"
-        )
-        twice = _range(duplicates, "request was", "requests were") if any(duplicates) else "nothing was"
-        return f"Over {runs}, {lost} and {twice} done twice."
-    incomplete_change, duplicates_change = (
-        Estimate.of([new - old for old, new in zip(*pair, strict=True)]) for pair in zip(*sides, strict=True)
-    )
-    text = f"Over {runs}, the mean difference is {_interval(incomplete_change)}"
-    if duplicates_change.low or duplicates_change.high:
-        text += f", and {_interval(duplicates_change)} in duplicates"
-    return f"{text}."
+    if len(rows[0]) == 1:
+        losses = [only for (only,) in rows]
+        incomplete = _range([each.incomplete for each in losses], *_words_for(losses))
+        duplicates = _range([each.duplicates for each in losses], *_DONE_TWICE)
+        told = [incomplete or "every token completes", duplicates or "nothing is done twice"]
+        return f"Over {runs}, {' and '.join(told)}."
+    tokens = Estimate.of([new.incomplete - old.incomplete for old, new in rows])
+    repeats = Estimate.of([new.duplicates - old.duplicates for old, new in rows])
+    in_duplicates = f", and {_interval(repeats)} in duplicates" if repeats.low or repeats.high else ""
+    return f"Over {runs}, the mean difference is {_interval(tokens)}{in_duplicates}."
 
 
-def _more(change: float, noun: str, plural: str) -> str:
-    return counted(abs(change), noun, plural).replace(" ", " more " if change > 0 else " fewer ", 1)
+def _words_for(losses: Sequence[Losses]) -> tuple[str, str]:
+    """Return what to say of one token that did not complete, and of several."""
+    if all(each.are_all_lost for each in losses):
+        return "token is lost", "tokens are lost"
+    return "token fails to complete", "tokens fail to complete"
 
 
-def _range(values: Sequence[float], noun: str, plural: str | None = None) -> str:
-    if min(values) == max(values):
-        return counted(values[0], noun, plural)
-    return f"{min(values):,.0f} to {max(values):,.0f} {plural or f'{noun}s'}"
+def _more(change: float, singular: str, plural: str) -> str:
+    return counted(abs(change), singular, plural).replace(" ", " more " if change > 0 else " fewer ", 1)
+
+
+def _range(counts: Sequence[float], singular: str, plural: str) -> str | None:
+    """Return the range of some counts in words, or None if all are zero."""
+    least, most = min(counts), max(counts)
+    if least == most:
+        return counted(most, singular, plural) if most else None
+    return f"{least:,.0f} to {most:,.0f} {plural}"
 
 
 def _interval(change: Estimate) -> str:
