@@ -149,3 +149,17 @@ def test_a_mistake_is_named_by_its_option():
 def test_a_scenario_is_not_taken_for_a_recording():
     with pytest.raises(flowrig.TrafficError, match="is a scenario, not a recording"):
         flowrig.replay(ORDER_SYNC)
+
+
+def test_python_takes_the_same_yaml_files_as_the_command_line(tmp_path):
+    (tmp_path / "more.yaml").write_text("actions:\n  503: {action: retry, retries: 2, delay: 50s}\n")
+    (tmp_path / "was.yml").write_text("200-299: success\n")
+    (tmp_path / "known.json").write_text('{"latency": "100ms"}')
+    result = flowrig.replay(
+        recording(down(300, 600), 0),
+        actions=str(tmp_path / "more.yaml"),
+        recorded_actions=tmp_path / "was.yml",
+        known=tmp_path / "known.json",
+    )
+    assert result.summary["errored"] == pytest.approx((300 - 2 * 50) / 2, abs=2)
+    assert result.tried["known"] == "{latency: 100ms}"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from flowrig.calibration.inference.observed import Observed
 from flowrig.core.arrays import Ints
+from flowrig.core.dtypes import TEXT
 from flowrig.core.text import counted
 from flowrig.core.units import SECOND, humanize
 from flowrig.engine.records import Records
@@ -111,7 +112,7 @@ class BackTest:
                 {*counts["recorded"], *counts["modelled"]}, key=lambda code: (code != _SUCCESS, code)
             )
         ]
-        table = pd.concat(parts, ignore_index=True)
+        table = pd.concat(parts, ignore_index=True).astype({"answer": TEXT})
         table.attrs["interval"] = humanize(self._interval / SECOND)
         return table
 

@@ -28,6 +28,7 @@ from flowrig.runner import run
 from flowrig.scenario.document import LARGEST_FILE, read_yaml
 from flowrig.scenario.model import Scenario
 from flowrig.traffic.options import named
+from flowrig.traffic.read import File
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +48,7 @@ def fit(
     *,
     recorded_actions: TableLike | None = None,
     recorded_timeout: str | timedelta | None = None,
-    known: Mapping[str, Any] | None = None,
+    known: Mapping[str, Any] | File | None = None,
     window: str | timedelta | None = None,
     progress: bool | None = None,
     on_progress: Progress | None = None,
@@ -59,7 +60,7 @@ def fit(
         source: Whatever `read_traffic` takes.
         recorded_actions: The action table that the recorded client had; by default it is inferred.
         recorded_timeout: The timeout that the recorded client had, like "2s"; by default it is inferred.
-        known: Settings of the target that need not be inferred, like `{"capacity": 4}`.
+        known: Settings of the target that need not be inferred, like `{"capacity": 4}`, or a YAML file.
         window: How soon after a failure the same request counts as its retry; default 2m.
         progress: Show a bar; by default, if the work takes long in a terminal or a notebook.
         on_progress: Called now and then with how much of the work is done, and how much there is.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, timedelta
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from flowrig.core.settings import Period, Settings
 from flowrig.core.units import Duration, duration_option, local_moment
 from flowrig.scenario.action_tables import ActionRows
 from flowrig.scenario.context import Context
-from flowrig.scenario.document import from_python
+from flowrig.scenario.document import from_python, read_file
 from flowrig.scenario.model import Scenario
 from flowrig.scenario.recordings import Reading
 from flowrig.scenario.targets import Target
@@ -62,7 +62,8 @@ class Loaded:
     ) -> "Loaded":
         """Read a recording with the `options` of `read_traffic`, once the `statements` prove valid."""
         reach = DEFAULT_WINDOW if window is None else duration_option(window, "window", TrafficError)
-        statements["recorded_actions"] = with_a_success(statements.get("recorded_actions"))
+        statements["recorded_actions"] = action_table(statements.get("recorded_actions"))
+        statements["known"] = _settings_in(statements.get("known"))
         document = from_python({name: value for name, value in statements.items() if value is not None})
         stated = document.as_settings(_Stated, Context.of({}, Path.cwd(), files_must_exist=True))
         options = {
@@ -127,9 +128,19 @@ class Loaded:
         return {**self.reading, **folding, **scaling}
 
 
-def with_a_success(actions: TableLike | None) -> TableLike | None:
-    """Complete a table that only says what to do about failures."""
-    if not (actions and isinstance(actions, Mapping)):
-        return actions
-    named = {str(row.get("action") if isinstance(row, Mapping) else row).lower() for row in actions.values()}
-    return actions if "success" in named else _SUCCESS_ROW | dict(actions)
+def action_table(given: TableLike | None) -> TableLike | None:
+    """Return a table's rows, or the path of its sheet. A table of failures alone gets a row for success."""
+    rows = _settings_in(given)
+    if isinstance(rows, Mapping) and "actions" in rows and rows is not given:  # a file may hold a whole step
+        rows = rows["actions"]
+    if not (rows and isinstance(rows, Mapping)):
+        return cast(TableLike | None, rows)
+    named = {str(row.get("action") if isinstance(row, Mapping) else row).lower() for row in rows.values()}
+    return rows if "success" in named else _SUCCESS_ROW | dict(rows)
+
+
+def _settings_in(given: object) -> object:
+    """Return what a YAML or JSON file holds if one is named, or else the value itself."""
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in (".yaml", ".yml", ".json"):
+        return read_file(Path(given)).checked() or {}
+    return given

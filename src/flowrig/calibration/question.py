@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, Self
 
-from flowrig.calibration.loading import TableLike, with_a_success
+from flowrig.calibration.loading import TableLike, action_table
 from flowrig.calibration.plans import STEP, Model, Planner
 from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.core.errors import Problem, ScenarioError
@@ -41,7 +41,7 @@ class Question:
         if step is not None and scenario is None:
             raise ScenarioError(Problem("this names a step of a scenario; give the scenario too", "step"))
         base = None if scenario is None else load(scenario)
-        given = {"actions": with_a_success(actions), "timeout": timeout}
+        given = {"actions": action_table(actions), "timeout": timeout}
         changes = {name: value for name, value in given.items() if value is not None}
         if not clients:
             return cls(base, step, changes, None, seed)

@@ -118,7 +118,7 @@ def on_what_if(trace: Trace, records: Records, step: str, speed: float) -> Itera
         return
     periods = History.of(trace, np.arange(len(trace))).periods
     if after := int((retries > trace.ends.max()).sum()):
-        yield f"The recording ends before {counted(after, 'call')}, so their answers are the model's guess."
+        yield f"The recording ends before {counted(after, 'call')}, so the model guesses what was answered."
     lasts = np.array([each.rows[-1] for each in periods[:-1] if each.is_outage], np.int64)
     begins, ends = trace.starts[lasts], trace.starts[lasts + 1]
     inside = retries.searchsorted(ends) - retries.searchsorted(begins, "right")

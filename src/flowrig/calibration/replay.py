@@ -16,6 +16,7 @@ from flowrig.engine.simulation import Progress, simulate
 from flowrig.results.replay import Replay
 from flowrig.results.result import Result
 from flowrig.scenario.model import Scenario, ScenarioLike
+from flowrig.traffic.read import File
 
 if TYPE_CHECKING:
     from flowrig.wire.outbound.live import Live
@@ -31,7 +32,7 @@ def replay(
     clients: ClientsLike | None = None,
     recorded_actions: TableLike | None = None,
     recorded_timeout: str | timedelta | None = None,
-    known: Mapping[str, Any] | None = None,
+    known: Mapping[str, Any] | File | None = None,
     fold: bool | None = None,
     window: str | timedelta | None = None,
     speed: float = 1,
@@ -50,8 +51,8 @@ def replay(
 
     Args:
         source: Whatever `read_traffic` takes.
-        actions: An action table to try, or the path of a sheet with one. A table without a success gets
-            the row `200-299: success`.
+        actions: An action table to try, or the path of a YAML, CSV or xlsx file with one. A table without
+            a success gets the row `200-299: success`.
         timeout: A timeout to try, like "10s"; by default the recorded client's.
         scenario: Takes an endpoint step's settings from here, with the job queue and restarts. Recorded
             requests to its receive steps are sent to them as callbacks.
@@ -60,7 +61,7 @@ def replay(
             any name, like `{"send": send}`.
         recorded_actions: The action table that the recorded client had; by default it is inferred.
         recorded_timeout: The timeout that the recorded client had; by default it is inferred.
-        known: Settings of the target that need not be inferred, like `{"capacity": 4}`.
+        known: Settings of the target that need not be inferred, like `{"capacity": 4}`, or a YAML file.
         fold: Whether each message is a token, and not each call; by default, if the log can tell them
             apart. A what-if always folds.
         window: How soon after a failure the same request counts as its retry; default 2m.

@@ -16,6 +16,9 @@ from flowrig.results.replay import Replay
 from flowrig.results.result import Result
 
 _CALIBRATION_SHARE: Final = 0.7
+_NO_BATCHES: Final = (
+    "In the what-if nobody sends a lost message again; to try that, give a scenario with restart."
+)
 
 
 def what_if(planner: Planner, question: Question, meter: ProgressMeter) -> Replay | None:
@@ -42,6 +45,7 @@ def what_if(planner: Planner, question: Question, meter: ProgressMeter) -> Repla
     notes = (
         *remarks.on_open_question(ranges, recorded),
         *findings(calibration, models[0]),
+        *([_NO_BATCHES] if calibration.client_misfit and not question.base else ()),
         *remarks.on_ranges(runs, len(models), is_recorded=models[0].is_recorded),
         *recorded.notes,
         *remarks.on_callbacks(trace, best.records, is_received=is_listening),

@@ -71,14 +71,11 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
 
 
 def parse_table(written: str | None, option: str = "--actions") -> Any:
-    """Return an action table from YAML rows (braces optional), a file of them, or a sheet's path."""
-    from flowrig.scenario.document import read_file, read_yaml
+    """Return the settings that an option gives as YAML (braces optional), or else the file that it names."""
+    from flowrig.scenario.document import read_yaml
 
-    if written is None:
-        return None
-    if written.lower().endswith((".yaml", ".yml", ".json")):
-        rows = read_file(Path(written)).checked()
-        return rows.get("actions", rows) if isinstance(rows, dict) else rows or {}
+    if written is None or written.lower().endswith((".yaml", ".yml", ".json")):
+        return written
     has_bare_rows = ": " in written and "\n" not in written and not written.lstrip().startswith("{")
     return read_yaml(f"{{{written}}}" if has_bare_rows else written, option).checked() or {}
 
