@@ -1,3 +1,6 @@
+import flowrig
+from flowrig.engine.simulation import simulate
+
 BACKLOG = "at: [0s], state: errored, size: %d"
 
 
@@ -40,3 +43,34 @@ def test_the_operator_skips_a_waking_while_still_submitting(calling, times):
     restart = "restart: {every: 1m, batch_size: 1, gap: 50s, max_restarts: 2}"
     result = calling("script: [500], latency: 1s", arrivals=BACKLOG % 3, more=restart)
     assert times(result, "batches", "submitted") == [60, 111, 162, 180, 231, 282]
+
+
+def test_a_token_that_has_errored_for_good_is_let_go_at_once():
+    scenario = flowrig.loads("""
+        arrivals: {every: 1m, count: 600}
+        steps: {send: {type: endpoint, target: api}}
+        targets: {api: {responses: {400: 100%}}}
+        restart: {every: 1m, max_restarts: 1}
+    """)
+    kept = []
+    simulate(scenario, watch=lambda run: kept.append(sum(root is not None for root in run.world.roots)))
+    assert len(kept) > 10
+    assert max(kept) <= 2  # each waits a minute at most for its one restart
+
+
+def test_an_early_callback_is_judged_by_the_data_of_a_token_that_has_errored():
+    result = flowrig.run(
+        flowrig.loads("""
+        arrivals: {at: [0s]}
+        data: {q_ref: A-1}
+        steps:
+          send: {type: endpoint, target: api}
+          wait:
+            type: receive
+            buffer: 1h
+            items: {q_ref: {type: string, required: true}}
+            callbacks: [{from: arrived, after: 1m}]
+        targets: {api: {responses: {400: 100%}}}
+        """)
+    )
+    assert (result.tokens["outcome"].item(), result.callbacks["reason"].item()) == ("errored", "buffered")

@@ -3,8 +3,9 @@ from types import SimpleNamespace
 import pytest
 
 from flowrig.core.units import SECOND
+from flowrig.rules.budget import Budget, BudgetAccount
 from flowrig.rules.codes import Codes
-from flowrig.rules.retry import ERROR_NAMES, FRESH, ActionTable, Budget, BudgetAccount, Row
+from flowrig.rules.retry import ERROR_NAMES, FRESH, ActionTable, Row
 
 
 def waits(count, draw=0.5, retry_after=None, **settings):

@@ -1,10 +1,9 @@
-"""The retry policy of an endpoint: its action table, its waits and its retry budget.
+"""The retry policy of an endpoint: its action table and its waits.
 
 The four actions, `retries` and `delay` are those of Business Integration Solutions' WEBSERVICEENDPOINT
-activity. The settings in `EXTENSIONS`, and the budget, come from general practice.
+activity. The settings in `EXTENSIONS` come from general practice.
 """
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import pairwise
@@ -18,14 +17,12 @@ from flowrig.core.settings import (
     AnyCase,
     Count,
     Mistakes,
-    Percent,
-    Period,
     Settings,
     Span,
     out_of_order,
     parsed,
 )
-from flowrig.core.units import LONGEST, MINUTE, Duration, Share
+from flowrig.core.units import LONGEST, Share
 from flowrig.rules.codes import Code, Codes
 
 # What becomes of a call. `ActionTable.decide` returns the first six.
@@ -187,12 +184,13 @@ class ActionTable:
 
     def __init__(self, rows: Rows) -> None:
         self._rows = list(rows.items())
-        self._rules = {
-            code: (ACTIONS.index(row.action), position, row.allowed)
-            for position, (key, row) in enumerate(self._rows)
-            for code in key.members
-        }
-        self.successes = frozenset(code for code, rule in self._rules.items() if rule[0] == SUCCESS)
+        self._rules: dict[int, tuple[int, int, int | None]] = {}
+        """For each code: its row's action, position and number of uses."""
+        for position, (key, row) in enumerate(self._rows):
+            self._rules |= dict.fromkeys(key.members, (ACTIONS.index(row.action), position, row.allowed))
+        self.successes = frozenset().union(
+            *(key.members for key, row in self._rows if row.action == "success")
+        )
         # Cached, so that a million messages with the same counts share one tuple.
         self.count = lru_cache(maxsize=4096)(self._count)
         self._known_wait = lru_cache(maxsize=4096)(self._fixed_wait)
@@ -243,39 +241,3 @@ class ActionTable:
         position = self._rules[code][1]
         row = self._rows[position][1]
         return None if row.jitter or row.retry_after else row.wait(used[position], 0, None, lambda: 0)
-
-
-class Budget(Settings):
-    """A cap on one step's retries, as a share of its recent first tries."""
-
-    shorthand: ClassVar[str] = "share"
-
-    share: Percent = Field(description="Retries allowed for each first try, like 10%.")
-    window: Period = Field(Duration(2 * MINUTE), description="How far back both are counted.")
-
-
-class BudgetAccount:
-    """Counts the first tries and the retries within a budget's window. Moments are microseconds."""
-
-    def __init__(self, budget: Budget) -> None:
-        self._share, self._window = float(budget.share), int(budget.window)
-        self._first_tries: deque[int] = deque()
-        self._retries: deque[int] = deque()
-
-    def earn(self, now: int) -> None:
-        """Count a first try, which adds its share of a retry to the budget."""
-        self._forget(self._first_tries, now)
-        self._first_tries.append(now)
-
-    def spend(self, now: int) -> bool:
-        """Count a retry and return True, or return False if the budget has no room for one."""
-        self._forget(self._first_tries, now)
-        self._forget(self._retries, now)
-        if len(self._retries) + 1 > round(self._share * len(self._first_tries), 6):
-            return False
-        self._retries.append(now)
-        return True
-
-    def _forget(self, moments: deque[int], now: int) -> None:
-        while moments and moments[0] <= now - self._window:
-            moments.popleft()

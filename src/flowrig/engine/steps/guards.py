@@ -4,7 +4,8 @@ from flowrig.engine.deliveries import Delivery
 from flowrig.engine.records import Episode
 from flowrig.engine.world import World
 from flowrig.rules.breaker import CircuitBreaker
-from flowrig.rules.retry import OVER_BUDGET, RETRY, BudgetAccount
+from flowrig.rules.budget import BudgetAccount
+from flowrig.rules.retry import OVER_BUDGET, RETRY
 from flowrig.scenario.steps import EndpointStep
 
 

@@ -11,8 +11,9 @@ from flowrig.core.settings import Frozen, Mistakes, Period, Positive, Text, Wher
 from flowrig.core.units import SECOND, Duration
 from flowrig.rules import business_central
 from flowrig.rules.breaker import Breaker
+from flowrig.rules.budget import Budget
 from flowrig.rules.business_central import DEFAULT_ROWS
-from flowrig.rules.retry import EXTENSIONS, Budget, overlaps
+from flowrig.rules.retry import EXTENSIONS, overlaps
 from flowrig.scenario.action_tables import ActionRows, AnswerKey, routed
 from flowrig.scenario.context import Context
 from flowrig.scenario.inline import braced
@@ -128,10 +129,9 @@ class EndpointStep(Request, Step):
 
     @override
     def extra_routes(self) -> dict[str, Route]:
-        routes = {row_route(codes): row.to for codes, row in self.actions.items()}
+        routes = {row_route(codes): row.to for codes, row in self.actions.items() if row.to is not None}
         routes |= {answer_route(codes): route for codes, route in (self.on_error_by_answer or {}).items()}
-        routes["on_error"] = self.on_error
-        return {name: route for name, route in routes.items() if route is not None}
+        return routes if self.on_error is None else routes | {"on_error": self.on_error}
 
     @override
     def route_path(self, route: str) -> Where:
