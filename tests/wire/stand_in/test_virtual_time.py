@@ -244,3 +244,18 @@ def test_polling_with_real_pauses_is_refused_and_works_in_virtual_time(errored):
     stand_in, _ = errored(1)
     with stand_in.virtual_time():
         assert restart(stand_in).passed
+
+
+def test_among_many_tasks_only_a_timeout_that_is_passed_is_refused(erp):
+    async def main(stand_in, seconds):
+        async def order(number):
+            await stand_in.asleep(number)
+            await asyncio.wait_for(client.post(URL), seconds)
+
+        client = httpx.AsyncClient(transport=stand_in.transport, timeout=None)
+        await asyncio.gather(*map(order, range(200)))
+        return len(stand_in.calls)
+
+    assert asyncio.run(main(erp("latency: 50s")[0], 70)) == 200
+    with pytest.raises(flowrig.ScenarioError, match=REFUSED):
+        asyncio.run(main(erp("latency: 50s")[0], 40))

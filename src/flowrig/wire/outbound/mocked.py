@@ -75,7 +75,7 @@ class MockedTarget:
                 self._own_latency = int(Duration.parse(response.extensions["latency"]))
             except ValueError as error:
                 raise self._error(request, "the mock gave a bad latency for", str(error)) from None
-        body = response.read()
+        body = _body_of(response)
         return RawResponse(response.status_code, response.headers, body, len(body))
 
     def _route(self, router: respx.Router, request: httpx.Request) -> object:
@@ -100,6 +100,14 @@ class MockedTarget:
         what = f"{request.method} {self._exchange.mask(str(request.url))}"
         message = f"{problem} {what} (step {info.step}, token {info.token}); {advice}"
         return self._world.scenario.error(("targets", self._name), message)
+
+
+def _body_of(response: httpx.Response) -> bytes:
+    """Read a response. httpx would take a tenth of the run to decode a body that is plain and whole."""
+    is_whole = type(response.stream) is httpx.ByteStream and not response.is_stream_consumed
+    if is_whole and "Content-Encoding" not in response.headers:
+        response._content = b"".join(response.stream)  # type: ignore[arg-type]
+    return response.read()
 
 
 class _LatestCalls(CallList):

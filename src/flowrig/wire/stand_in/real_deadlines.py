@@ -47,10 +47,16 @@ def deadlines_in(frames: Iterable[FrameType]) -> Iterator[RealDeadline]:
 
 
 def timeouts_on(loop: asyncio.AbstractEventLoop) -> Iterator[RealDeadline]:
-    """Yield the timeouts that are running on an event loop, but for a watchdog around the whole of it."""
+    """Yield the timeouts that are running on an event loop."""
+    now = loop.time()
     for timer in getattr(loop, "_scheduled", ()):
-        if getattr(timer._callback, "__name__", "") in _TIMEOUT_CALLBACKS and not _is_watchdog(timer):
-            yield RealDeadline(timer, timer.when() - loop.time(), "an asyncio timeout, such as wait_for,")
+        if getattr(timer._callback, "__name__", "") in _TIMEOUT_CALLBACKS:
+            yield RealDeadline(timer, timer.when() - now, "an asyncio timeout, such as wait_for,")
+
+
+def is_binding(key: Hashable) -> bool:
+    """Return whether the limit with this key still holds for the client."""
+    return not isinstance(key, asyncio.TimerHandle) or not (key.cancelled() or _is_watchdog(key))
 
 
 def _is_watchdog(timer: Any) -> bool:

@@ -15,7 +15,7 @@ from flowrig.engine.simulation import Simulation
 from flowrig.rules.codes import SUCCESSFUL
 from flowrig.wire.patching.clocks import has_virtual_clocks
 from flowrig.wire.stand_in.messages import InboundRequest, InboundResponse, Pending
-from flowrig.wire.stand_in.real_deadlines import deadlines_in, timeouts_on
+from flowrig.wire.stand_in.real_deadlines import RealDeadline, deadlines_in, is_binding, timeouts_on
 from flowrig.wire.stand_in.timekeeper import Timekeeper
 
 if sys.platform != "win32":
@@ -30,7 +30,7 @@ _RUNNERS: Final = ("_pytest.", "unittest.case", "IPython.", "doctest", "asyncio.
 _SHORTEST_PAUSE_S: Final = 0.02
 _LEAST_PAUSED_S: Final = 0.25
 _MOST_PAUSED_S: Final = 10.0
-_TIMERS_FOR_EACH_WAIT: Final = 50
+_TIMERS_FOR_EACH_WAIT: Final = 10
 
 
 @dataclass(slots=True)
@@ -65,11 +65,11 @@ class RealTimeCheck:
         if not self._applies():
             yield
             return
-        self._check_deadlines()
-        origin = _client_frames()[-1]
+        frames = _client_frames()
+        origin, deadlines = frames[-1], self._deadlines_under_way(frames)
         paused = self._pauses[origin].until_now() if origin in self._pauses else 0
         yield
-        self._check_deadlines()
+        self._check_deadlines(deadlines)
         enough = call.target_changes_in / SECOND
         if enough < math.inf and call.response and call.response.code not in SUCCESSFUL:
             enough = min(enough, _MOST_PAUSED_S)  # so that a retry loop need not sit out a whole outage
@@ -92,9 +92,9 @@ class RealTimeCheck:
     def sleeping(self) -> Iterator[None]:
         """Check a client's time limits, around a sleep on the stand-in's clock."""
         self.forget_pauses()
-        self._check_deadlines()
+        deadlines = self._deadlines_under_way(_client_frames()) if self._applies() else []
         yield
-        self._check_deadlines()
+        self._check_deadlines(deadlines)
 
     def forget_pauses(self) -> None:
         """Note that the calling code moves the stand-in's clock itself."""
@@ -102,21 +102,24 @@ class RealTimeCheck:
         if self._pauses:
             self._pauses.pop(_client_frames()[-1], None)
 
-    def _check_deadlines(self) -> None:
-        """Raise ScenarioError if simulated time has passed a limit."""
-        if not self._applies():
-            return
+    def _deadlines_under_way(self, frames: list[FrameType]) -> list[RealDeadline]:
+        """Return the time limits that are running, and note when each that is new will be due."""
         # A test that has replaced the clock has seen to its own limits.
-        found = [*deadlines_in(_client_frames())] if type(time.monotonic) is BuiltinFunctionType else []
+        found = [*deadlines_in(frames)] if type(time.monotonic) is BuiltinFunctionType else []
         if loop := asyncio._get_running_loop():
             self._waits_unchecked += 1
             # Among many tasks, looking at every timer at every wait would take quadratic time.
             if self._waits_unchecked * _TIMERS_FOR_EACH_WAIT >= len(getattr(loop, "_scheduled", ())):
                 self._waits_unchecked = 0
                 found += timeouts_on(loop)
-        now = self._clock.now
-        for key, seconds, name in found:
-            if self._due.setdefault(key, now + seconds * SECOND) <= now and seconds > 0:
+        for key, seconds, _ in found:
+            self._due.setdefault(key, self._clock.now + seconds * SECOND)
+        return found
+
+    def _check_deadlines(self, deadlines: list[RealDeadline]) -> None:
+        """Raise ScenarioError if simulated time has passed a limit that is still running."""
+        for key, seconds, name in deadlines:
+            if seconds > 0 and self._due[key] <= self._clock.now and is_binding(key):
                 self._time.stop(
                     f"{name} goes by the real clock, and has missed its limit in simulated time; {_ADVICE}"
                 )
