@@ -4,6 +4,7 @@ import contextlib
 import time
 import uuid
 from datetime import UTC, datetime
+from functools import partial
 
 import httpx
 import pytest
@@ -28,10 +29,17 @@ def swallows_the_error(token):
 @pytest.mark.parametrize("send", [ignores_the_status, swallows_the_error])
 def test_a_hidden_failure_fails_the_run_and_stops_an_experiment(run_client, send):
     result = run_client(send, LIMITED, FIVE, rest="expect: [errored == 0]")
-    assert not result.passed
+    assert [verdict.passed for verdict in result.verdicts] == [False]
     assert "from 3 deliveries whose request was never applied (most often 429)" in result.bugs[0]
-    with pytest.raises(flowrig.ScenarioError, match="hides failures"):
-        flowrig.replicate(result.scenario, runs=2, clients={"send": send})
+    limits = {"targets.erp.rate_limit.limit": [1, 2]}
+    for experiment in (
+        partial(flowrig.replicate, runs=2),
+        lambda scenario, **options: flowrig.tune(scenario, limits, minimize="calls", **options),
+        flowrig.limits,
+    ):
+        with pytest.raises(flowrig.ScenarioError, match="hides failures"):
+            experiment(result.scenario, clients={"send": send})
+    assert flowrig.sweep(result.scenario, limits, clients={"send": send})["error"].str.contains("hides").all()
 
 
 @pytest.mark.parametrize(

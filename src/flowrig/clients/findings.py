@@ -53,10 +53,10 @@ class ClientFindings:
             )
         return bugs
 
-    def notes(self) -> list[str]:
-        """Return a sentence for each doubt about the figures."""
+    def notes(self, *, is_judged: bool) -> list[str]:
+        """Return a sentence for each doubt about the figures that is not among the bugs."""
         notes = []
-        if self.deliveries and not self.calls:
+        if self.deliveries and not self.calls and not (is_judged and self.returns):
             notes.append(
                 f"The client code of {self._step} sent no request, so no target had any effect on it."
             )

@@ -51,6 +51,8 @@ def run_clients(
     notes, responses = (call_log.notes(), call_log.responses()) if call_log else ([], [])
     result = Result.of_run(scenario.with_clients(None), records, tuple(notes), responses)
     result.clients, result.bugs = functions.names, bugs
+    if bugs:
+        result.inconclusive = "but the client code has a bug, so that proves nothing"
     return result
 
 
@@ -70,6 +72,7 @@ class _Run:
         progress: Progress | None,
     ) -> None:
         self._scenario, self._clients, self._targets = scenario, clients, targets
+        self._is_judged = bool(scenario.expect)
         self._code = UserCode(clients.values())
         self._supervisor = Supervisor[Records](progress)
         self._steps: list[ClientBehaviour] = []
@@ -82,8 +85,7 @@ class _Run:
             self._scenario.endpoint(step)
         with _one_run_at_a_time:
             records = self._supervisor.run(self._simulate)
-        is_judged = bool(self._scenario.expect)
-        bugs = tuple(bug for step in self._steps for bug in step.findings.bugs(is_judged=is_judged))
+        bugs = tuple(bug for step in self._steps for bug in step.findings.bugs(is_judged=self._is_judged))
         if bugs and stops_at_bugs:
             raise ClientError(*bugs)
         return replace(records, notes=[*records.notes, *self._notes()]), bugs
@@ -126,7 +128,7 @@ class _Run:
         """Yield what a reader must know about the client code."""
         runtime = self._steps[0].runtime
         for step in self._steps:
-            yield from step.findings.notes()
+            yield from step.findings.notes(is_judged=self._is_judged)
         if runtime.pool_waits:
             yield f"{counted(runtime.pool_waits, 'request')} waited for a connection of an httpx pool."
         if runtime.scheduler.parked:

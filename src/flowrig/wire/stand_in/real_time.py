@@ -97,7 +97,7 @@ class RealTimeCheck:
         self._check_deadlines(deadlines)
 
     def forget_pauses(self) -> None:
-        """Note that the calling code moves the stand-in's clock itself."""
+        """Note that the calling code moves the clock itself, or is the test and no retry loop."""
         self._polls = {}
         if self._pauses:
             self._pauses.pop(_client_frames()[-1], None)

@@ -189,11 +189,13 @@ class StandIn:
     @property
     def calls(self) -> "pd.DataFrame":
         """A table with a row for each request that a client has sent to a modelled target."""
+        self._site.real_time.forget_pauses()
         with self._site.time:
             return calls_table(self._site.targets.calls_so_far(), self.scenario)
 
     def result(self) -> Result:
         """Return all that has happened so far, with your client's calls. The stand-in can go on."""
+        self._site.real_time.forget_pauses()
         return self._site.result()
 
     def __repr__(self) -> str:
