@@ -12,6 +12,7 @@ import anyio
 import backoff
 import httpx
 import pytest
+import respx
 import stamina
 import tenacity
 
@@ -213,7 +214,8 @@ def test_what_virtual_time_cannot_cover_is_refused(erp):
             pass
         with pytest.raises(flowrig.ScenarioError, match="already"), erp()[0].virtual_time():
             pass
-        with pytest.raises(flowrig.ScenarioError, match="hands work to a thread"):
+        assert asyncio.run(asyncio.to_thread(len, "ab")) == 2
+        with pytest.raises(flowrig.ScenarioError, match="waits in an executor's thread"):
             asyncio.run(asyncio.to_thread(time.sleep, 1))
 
 
@@ -259,3 +261,18 @@ def test_among_many_tasks_only_a_timeout_that_is_passed_is_refused(erp):
     assert asyncio.run(main(erp("latency: 50s")[0], 70)) == 200
     with pytest.raises(flowrig.ScenarioError, match=REFUSED):
         asyncio.run(main(erp("latency: 50s")[0], 40))
+
+
+def test_async_calls_through_respx_overlap(erp):
+    async def main():
+        async with httpx.AsyncClient(timeout=30) as client:
+            await asyncio.gather(client.post(URL), client.post(URL))
+            with pytest.raises(httpx.ReadTimeout):
+                await client.post(URL, timeout=3)
+        httpx.post(URL, timeout=30)
+
+    stand_in, _ = erp("latency: 10s")
+    with respx.mock() as router:
+        stand_in.add_routes(router)
+        asyncio.run(main())
+    assert sent(stand_in) == [0, 0, 10, 13]

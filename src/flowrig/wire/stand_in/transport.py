@@ -1,6 +1,9 @@
 """The stand-in's transport for httpx clients, sync and async, and for respx routers. It opens no socket."""
 
-from collections.abc import AsyncIterable, Iterable
+import inspect
+import sys
+import traceback
+from collections.abc import AsyncIterable, Awaitable, Iterable
 from typing import Final
 
 import httpx
@@ -49,9 +52,11 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
                 outcome = await self._site.waiter.wait_async(outcome)
         return _for_httpx(outcome, request)
 
-    def handle_if_served(self, request: httpx.Request) -> httpx.Response | None:
+    def handle_if_served(self, request: httpx.Request) -> httpx.Response | Awaitable[httpx.Response] | None:
         """Answer as a respx side effect, or return None to leave the request to later routes."""
-        return self.handle_request(request) if self._site.handler_for(self._head_of(request)) else None
+        if not self._site.handler_for(self._head_of(request)):
+            return None
+        return self.handle_async_request(request) if _is_awaited_by_respx() else self.handle_request(request)
 
     def _head_of(self, request: httpx.Request) -> InboundRequest:
         url, timeout = request.url, request.extensions.get("timeout", {}).get("read")
@@ -64,6 +69,14 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
             self._address,
             _LONGEST_WAIT if timeout is None else round(min(timeout * SECOND, _LONGEST_WAIT)),
         )
+
+
+def _is_awaited_by_respx() -> bool:
+    """Return whether respx serves an async client, whose calls must overlap. The request does not say."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        if frame.f_globals.get("__name__") == "respx.router":
+            return bool(frame.f_code.co_flags & inspect.CO_COROUTINE)
+    return False
 
 
 def _for_httpx(response: InboundResponse, request: httpx.Request) -> httpx.Response:

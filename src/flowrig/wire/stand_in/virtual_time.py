@@ -22,7 +22,7 @@ _ON_REAL_TIME: Final = frozenset({
     "_pytest", "concurrent", "ipykernel", "multiprocessing", "queue", "socket", "subprocess", "threading",
 })  # fmt: skip
 _IN_A_THREAD: Final = (
-    "hands work to a thread, which is not in virtual time; "
+    "waits in an executor's thread, which a stand-in cannot overlap with other waits; "
     "run it with flowrig.run(scenario, clients={STEP: function}), which simulates threads"
 )
 
@@ -94,8 +94,16 @@ class _IdleLoops:
         finally:
             loop._clock_resolution = resolution
 
-    def run_in_executor(self, *args: object) -> NoReturn:
-        self._clocks.refuse(_IN_A_THREAD)
+    def run_in_executor(self, _: Function, loop: Any, executor: object, job: Function, *args: object) -> Any:
+        """Do a job at once, as SDKs have small ones. One that waits would hold up every other task."""
+        future, began = loop.create_future(), self._time.now
+        try:
+            future.set_result(job(*args))
+        except Exception as error:
+            future.set_exception(error)
+        if self._time.now != began:
+            self._clocks.refuse(_IN_A_THREAD)
+        return future
 
 
 def _event_loops() -> Iterator[Patch]:
