@@ -87,6 +87,7 @@ def test_a_bad_value_shows_its_message_in_place_and_keeps_the_last_run(explorer)
     control, picture = explorer.editor.settings[LIMIT], explorer.run_pane.picture.value
     control.input.text.value = "<b>x"
     assert "&#39;&lt;b&gt;x&#39; is not a whole number" in control.message.value
+    assert f"{LIMIT}: &#39;&lt;b&gt;x&#39; is not a whole number" in explorer.status.message.value
     explorer.editor.settings[RETRIES].input.slider.value = 1
     assert (bool(control.message.value), explorer.editor.settings[RETRIES].message.value) == (True, "")
     assert (completed(explorer), explorer.run_pane.picture.value) == (120, picture)
@@ -158,6 +159,9 @@ def test_a_burst_of_changes_is_one_run(explorer, monkeypatch):
         assert completed(explorer) == 180
 
     monkeypatch.setattr(explorer_module, "run", counting)
+    monkeypatch.setattr(
+        explorer_module, "PAUSE_SECONDS", 0.5
+    )  # so that a busy machine cannot split the burst
     asyncio.run(drag())
     assert limits == [30]
 

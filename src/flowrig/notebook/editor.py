@@ -59,7 +59,7 @@ class Editor:
     def show_error(self, error: FlowrigError) -> str:
         """Put each message by the control that it is about, or else by the one edited last.
 
-        Return a sentence that names those controls, or the whole error if nothing has been edited.
+        Return each such control's path and first message, or the whole error if nothing has been edited.
         """
         problems = error.problems if isinstance(error, InputError) else [Problem(str(error))]
         messages: dict[Control, list[str]] = {}
@@ -71,9 +71,9 @@ class Editor:
             messages.setdefault(control, []).append(str(Problem(problem.message, detail)))
         for control in self.controls:
             control.show_errors(messages.get(control, []))
-        if messages:
-            return f"Correct {', '.join(each.path for each in messages)}."
-        return " ".join(f"{str(problem).removesuffix('.')}." for problem in problems)
+        # It is said again in full, since the control may be scrolled out of view.
+        told = [f"{control.path}: {texts[0]}" for control, texts in messages.items()] or map(str, problems)
+        return " ".join(f"{text.removesuffix('.')}." for text in told)
 
     def reset(self) -> None:
         """Discard every edit, without calling `on_edit`."""

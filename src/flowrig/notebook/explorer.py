@@ -25,7 +25,7 @@ from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.model import Scenario
 
-PAUSE_SECONDS: Final = 0.04
+PAUSE_SECONDS: Final = 0.02
 """How long the controls must rest before a run starts, so that a drag is one run."""
 
 _FIRST_RUN_SECONDS: Final = 1.0
