@@ -79,6 +79,15 @@ def test_a_tokens_random_draws_depend_on_the_seed_and_on_no_other_token(run_clie
     assert random.getstate() == state
 
 
+def test_a_tokens_random_draws_do_not_depend_on_another_source(run_client):
+    def draws(arrivals):
+        found = []
+        run_client(lambda token: found.append(random.random()), arrivals=arrivals)
+        return found
+
+    assert draws("[{name: web, at: [0s]}]") == draws("[{name: till, at: [1h]}, {name: web, at: [0s]}]")[:1]
+
+
 def test_a_blocking_call_in_a_coroutine_holds_up_the_loop(run_client, sent):
     async def send(token):
         httpx.post(URL)

@@ -92,12 +92,14 @@ class ClientBehaviour(DeliveringBehaviour):
         invocation, request, recorder = message.invocation, message.outgoing, self._recorder
         delivery, repeatable = invocation.delivery, self._settings.repeatable
         is_harmless = request.method in SAFE_METHODS if repeatable is None else repeatable
-        message.execution, message.key = delivery.execution, delivery.key
+        message.execution, key = delivery.execution, delivery.execution.key + self._step_key
         message.request = HARMLESS if is_harmless else identity
         message.target = self._target_of(request)
         delivery.attempt += 1
         timeout = _NO_TIMEOUT if message.timeout is None else message.timeout
-        call = Call(self, message, next(recorder.call_numbers), delivery.attempt, self._clock.now, timeout)
+        call = Call(
+            self, message, key, next(recorder.call_numbers), delivery.attempt, self._clock.now, timeout
+        )
         recorder.label(call, message.target, _label(request.method, request.url))
         invocation.in_flight[message] = call
         self.runtime.progress.in_flight[message] = None

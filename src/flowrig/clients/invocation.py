@@ -62,8 +62,9 @@ class Invocation:
     @cached_property
     def random(self) -> Random:
         """The random numbers of this delivery, which no other token's draws disturb."""
-        seed, step = self._runtime.world.scenario.seed, self.step.name
-        return Random(f"{seed}/{step}/{self.delivery.key}/{self._nth}")
+        world = self._runtime.world
+        token = world.streams.name_of(self.delivery.execution.key)
+        return Random(f"{world.scenario.seed}/{self.step.name}/{token}/{self._nth}")
 
     def line(self) -> CodeLine | None:
         """Return the user's line at which the function is suspended, or else the one that defines it."""
@@ -88,7 +89,7 @@ class Invocation:
             self._runtime.refuse(f"puts the whole token into a URL; {WRAP_IT}")
         if problem := self._runtime.progress.count_call():
             self._runtime.refuse(problem)
-        message = ClientMessage(UNSET, UNSET, UNSET, self, request, timeout, waiter(scheduler))
+        message = ClientMessage(UNSET, UNSET, self, request, timeout, waiter(scheduler))
         scheduler.defer(partial(self._send, message))
         try:
             await message.waiter.wait(None)

@@ -50,8 +50,6 @@ class Message(Struct, eq=False):
     execution: Execution
     request: int
     """A number that messages share if they ask for the same work, so that a repeat is a duplicate."""
-    key: int
-    """Identifies the token, the item and the step to the target's random streams."""
 
 
 class Caller(Protocol):
@@ -75,6 +73,8 @@ class Call(Struct, eq=False):
 
     caller: Caller
     message: Message
+    key: int
+    """Identifies the token, the item and the step to the target's random streams."""
     number: int
     attempt: int
     sent: int

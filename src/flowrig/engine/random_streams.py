@@ -59,12 +59,18 @@ class RandomStreams:
         else:  # a long loop, which few parents have: a page holds 32 items for each of 32 of them
             first, item, place = parent & ~31, ~(index >> 5), (parent & 31) << 5 | index & 31
         family = self._family_keys.get((first, item))
-        return (family or self._new_family((first, item), f"{self._name(first)}[{item}]")) + place
+        return (family or self._new_family((first, item), f"{self.name_of(first)}[{item}]")) + place
 
     def step_key(self, step: str) -> int:
         """Return the number that is added to a key, so that steps draw apart from a shared stream."""
         self._steps.append(step)
         return (len(self._steps) - 1) << _STEP_SHIFT
+
+    def name_of(self, key: int) -> str:
+        """Spell a key out, since the numbers of its step and family depend on what else is in the run."""
+        step, rest = divmod(key, 1 << _STEP_SHIFT)
+        family, place = divmod(rest, 1 << _FAMILY_SHIFT)
+        return f"{self._steps[step]}/{self._families[family]}/{place}"
 
     def uniforms(self, name: str, size: int) -> Uniforms:
         """Return a stream that belongs to no token, and gives `size` numbers at a time."""
@@ -99,12 +105,6 @@ class RandomStreams:
         self._families.append(name)
         return key
 
-    def _name(self, key: int) -> str:
-        """Spell a key out, since the numbers of its step and family depend on what else is in the run."""
-        step, rest = divmod(key, 1 << _STEP_SHIFT)
-        family, place = divmod(rest, 1 << _FAMILY_SHIFT)
-        return f"{self._steps[step]}/{self._families[family]}/{place}"
-
     def _stream(self, name: str, shape: Callable[[Uniforms], NDArray[Any]]) -> Callable[[int], Any]:
         """Make a stream. One block holds the n-th draw of a page of keys, and can always be made again."""
         # For each page: how often each of its keys has drawn, and its blocks.
@@ -132,7 +132,7 @@ class RandomStreams:
             if block not in blocks:
                 self._make_room(blocks)
                 blocks[block] = shape(
-                    self.uniforms(f"{name}/{self._name(page << _PAGE_BITS)}/{block}", _PAGE)
+                    self.uniforms(f"{name}/{self.name_of(page << _PAGE_BITS)}/{block}", _PAGE)
                 ).data
             return blocks[block][place]
 

@@ -30,7 +30,7 @@ class RunawayGuard:
         self._world = world
         self._ended = 0
         self._instant = -1
-        self._counted, self._moves_by_token = [0, 0, 0], np.zeros(0, np.int64)
+        self._counted, self._moves_by_token = [0, 0, 0], np.zeros(0, np.int32)
         self._before_instant = [0, 0, 0]
         self._look_at_instant = self._look_at_visits = _MOVES_WORTH_A_LOOK
 
@@ -69,15 +69,14 @@ class RunawayGuard:
                 self._stop(moves, f"{problem}; give the loop or the retries a delay, or {_BOUND_THE_LOOP}")
 
     def _check_tokens(self, logs: list[RecordArray]) -> None:
-        """Count the moves of each token, now and then, and stop the run if one has made too many."""
-        new = [log["token"][counted:] for log, counted in zip(logs, self._counted, strict=True)]
-        if sum(map(len, new)) < max(MOST_MOVES_OF_A_TOKEN // 4, len(self._moves_by_token)):
-            return
-        tokens = self._world.arrived + 1
-        counts = np.bincount(np.concatenate(new).clip(max=tokens), minlength=tokens + 1)
-        counts[: len(self._moves_by_token)] += self._moves_by_token
-        self._counted, self._moves_by_token = [len(log) for log in logs], counts[:tokens]
-        if counts[busiest := counts[1:tokens].argmax() + 1] > MOST_MOVES_OF_A_TOKEN:
+        """Count the new moves of each token, and stop the run if one has made too many."""
+        new = np.concatenate([log["token"][done:] for log, done in zip(logs, self._counted, strict=True)])
+        new = new[(new > 0) & (new <= (arrived := self._world.arrived))]  # a callback may name any number
+        if len(self._moves_by_token) <= arrived:
+            self._moves_by_token = np.concatenate([self._moves_by_token, np.zeros(arrived + 1, np.int32)])
+        self._counted, counts = [len(log) for log in logs], self._moves_by_token
+        np.add.at(counts, new, np.int32(1))
+        if len(new) and counts[busiest := new[counts[new].argmax()]] > MOST_MOVES_OF_A_TOKEN:
             problem = (
                 f"token {busiest} is past the limit of {MOST_MOVES_OF_A_TOKEN:,} visits, calls and callbacks"
             )

@@ -73,7 +73,7 @@ class RecordedTarget(ModelledTarget):
 
     def _by_time(self, call: Call) -> Reply:
         token, moment = call.token, self._playback.on_trace(self._clock.now)
-        draw = partial(self._draw, call.message.key)
+        draw = partial(self._draw, call.key)
         if (row := self._own_row(token)) is None:
             return self._as_in(self._responses.for_unrecorded(moment, draw))
         if self._clock.now == token.arrived:  # exactly, whatever rounding a speed has brought
@@ -98,7 +98,7 @@ class RecordedTarget(ModelledTarget):
 
     def _give(self, call: Call, reply: Reply) -> bool:
         if reply.code == TIMEOUT and self._own_timeouts and not reply.cause:
-            done = self._clock.now + reply.latency(call.message.key)
+            done = self._clock.now + reply.latency(call.key)
             if done < call.gives_up:
                 call.reply = reply
                 self._clock.at(done, NORMAL, self._apply_and_answer, call)

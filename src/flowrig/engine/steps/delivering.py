@@ -67,10 +67,10 @@ class DeliveringBehaviour(Behaviour):
 
     @override
     def begin(self, execution: Execution) -> None:
-        key, request = execution.key, execution.visit
+        request = execution.visit
         if self._first_visits is not None:
-            request = self._first_visits.setdefault(key, request)
-        execution.work = delivery = Delivery(execution, request, key + self._step_key)
+            request = self._first_visits.setdefault(execution.key, request)
+        execution.work = delivery = Delivery(execution, request)
         if self._starts_at_once:
             self.work(delivery)
         else:
@@ -79,16 +79,15 @@ class DeliveringBehaviour(Behaviour):
     def enter_errored(self, execution: Execution) -> None:
         """Begin a visit as an errored task, with no call made."""
         self.visits.enter_without_work(execution)
-        key, request = execution.key, execution.visit
         if self._first_visits is not None:
-            self._first_visits[key] = request
-        execution.work = delivery = Delivery(execution, request, key + self._step_key, ended=self._clock.now)
+            self._first_visits[execution.key] = execution.visit
+        execution.work = delivery = Delivery(execution, execution.visit, ended=self._clock.now)
         self._errored_tasks.add(delivery)
 
     def restart(self, failed: Delivery, restarted: RestartedToken) -> None:
         """Begin a new delivery, with fresh counts, in the visit of one that has failed."""
         execution = failed.execution
-        execution.work = delivery = Delivery(execution, failed.request, failed.key, failed.attempt, restarted)
+        execution.work = delivery = Delivery(execution, failed.request, failed.attempt, restarted)
         self._submit(delivery)
 
     def start_total_timeout(self, delivery: Delivery) -> None:

@@ -58,8 +58,9 @@ class EndpointBehaviour(DeliveringBehaviour):
     @override
     def work(self, delivery: Delivery) -> None:
         delivery.attempt = attempt = delivery.attempt + 1
+        key = delivery.execution.key + self._step_key
         delivery.call = call = Call(
-            self, delivery, next(self._call_numbers), attempt, self._clock.now, self._timeout
+            self, delivery, key, next(self._call_numbers), attempt, self._clock.now, self._timeout
         )
         if self._guards is not None and not self._may_send(self._guards, delivery, call):
             self._clock.at(call.sent, NORMAL, self._stop_unsent, call)

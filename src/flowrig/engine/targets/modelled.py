@@ -85,7 +85,7 @@ class ModelledTarget:
         if limiter and self._limit_is_first and not was_stalled and (wait := limiter.wait(now)):
             return self._give(call, self._over_limit(-(-wait // SECOND)))
         for reply, end, meets in self._outages.at(now) if self._outages else ():
-            if meets is None or meets(call.message.key):
+            if meets is None or meets(call.key):
                 return self._give(call, reply) if reply else self._stall(call, end)
         if limiter and not self._limit_is_first and (wait := limiter.wait(now)):
             return self._give(call, self._over_limit(-(-wait // SECOND)))
@@ -104,7 +104,7 @@ class ModelledTarget:
         """Answer after the latency, without holding a server."""
         call.reply = reply
         clock, latency = self._clock, reply.latency
-        done = clock.now + (self._slowed_latency(call) if self._slowdowns else latency(call.message.key))
+        done = clock.now + (self._slowed_latency(call) if self._slowdowns else latency(call.key))
         if done - call.sent < call.timeout and reply.code != TIMEOUT:
             clock.at(done, NORMAL, self._when_done, call)
             return True
@@ -115,7 +115,7 @@ class ModelledTarget:
     def _serve(self, call: Call) -> bool:
         call.reply = reply = self.respond(call)
         clock, latency = self._clock, reply.latency
-        done = clock.now + (self._slowed_latency(call) if self._slowdowns else latency(call.message.key))
+        done = clock.now + (self._slowed_latency(call) if self._slowdowns else latency(call.key))
         clock.at(done, WORK_DONE, self._free_server, call)
         if done - call.sent < call.timeout and reply.code != TIMEOUT:
             clock.at(done, NORMAL, self._answer, call)
@@ -125,7 +125,7 @@ class ModelledTarget:
     def _slowed_latency(self, call: Call) -> int:
         """Return the latency under the first slowdown in force. A refusal is no work, and is not slowed."""
         assert self._slowdowns
-        latency, factors = call.reply.latency(call.message.key), self._slowdowns.at(self._clock.now)
+        latency, factors = call.reply.latency(call.key), self._slowdowns.at(self._clock.now)
         return min(round(latency * factors[0]), LONGEST) if factors and not call.reply.cause else latency
 
     def _free_server(self, call: Call) -> None:
@@ -213,11 +213,11 @@ class ModelledTarget:
         draw = self._world.streams.choice(f"targets.{self.name}.responses", [share for _, share in answers])
         is_lasting = [isinstance(answer, SharedAnswer) and answer.lasting for answer, _ in answers]
         if not any(is_lasting):
-            return lambda call: replies[draw(call.message.key)]
+            return lambda call: replies[draw(call.key)]
         lasting: dict[int, Reply] = {}
 
         def respond(call: Call) -> Reply:
-            if (key := call.message.key) in lasting:
+            if (key := call.key) in lasting:
                 return lasting[key]
             if is_lasting[drawn := draw(key)]:
                 lasting[key] = replies[drawn]

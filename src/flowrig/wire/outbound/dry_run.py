@@ -66,7 +66,7 @@ class _SuccessfulTarget:
 
     def receive(self, call: Call) -> bool:
         call.reply = self._replies[call.caller.name]
-        done = min(call.sent + call.reply.latency(call.message.key), call.gives_up - 1)
+        done = min(call.sent + call.reply.latency(call.key), call.gives_up - 1)
         self._meter.count(call.number, call.sent, self._wall.at_call(call.sent, done))
         self._clock.at(done, NORMAL, self._answer, call)
         return True

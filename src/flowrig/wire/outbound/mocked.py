@@ -50,10 +50,10 @@ class MockedTarget:
             call.as_sent,
             self._world.epoch + now,
             self._zone,
-            call.message.key,
+            call.key,
         )
         outcome = self._exchange.perform(Outcome(self._exchange.request_for(info)), self._send)
-        latency = self._model.latency(call.message.key) if self._own_latency is None else self._own_latency
+        latency = self._model.latency(call.key) if self._own_latency is None else self._own_latency
         if now + latency >= call.gives_up:
             outcome.time_out()
         self._call_log.enter(call.number, self._exchange, outcome)

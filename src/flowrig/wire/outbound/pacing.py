@@ -54,7 +54,7 @@ class LiveTarget:
             call.message.execution.data,
             moment,
             world.scenario.zone,
-            call.message.key,
+            call.key,
         )
         self._pacer.unsent.append(_LiveCall(self, call, Outcome(self.exchange.request_for(info))))
         return False

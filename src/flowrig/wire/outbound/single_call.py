@@ -85,8 +85,8 @@ def _starting_data(scenario: Scenario, step: str, token: int) -> Data:
 def _ask_model(scenario: Scenario, name: str, step: EndpointStep, token: Token) -> tuple[Reply, int]:
     world = World(scenario)
     collector = _AnswerCollector(world, name, (Reply(TIMEOUT, NOT_APPLIED, lambda key: 0), step.timeout))
-    message = Message(Execution(token, token.number), 0, token.number)
-    model_of(world, step.target).receive(Call(collector, message, 0, 1, 0, step.timeout))
+    message = Message(Execution(token, token.number), 0)
+    model_of(world, step.target).receive(Call(collector, message, token.number, 0, 1, 0, step.timeout))
     world.clock.run_through(step.timeout)
     return collector.answer
 

@@ -164,10 +164,10 @@ class TargetApi:
         # Even a target that knows a repeat by itself needs a body or a key to know it by.
         is_anonymous = not (request.body or request.headers.get(_USUAL_KEY_HEADER))
         is_known_by_itself = self._scenario.targets[record.target].idempotent is True
-        message = Message(
-            execution, HARMLESS if is_anonymous and is_known_by_itself else record.request, CLIENT_TOKEN
+        message = Message(execution, HARMLESS if is_anonymous and is_known_by_itself else record.request)
+        call = Call(
+            caller, message, CLIENT_TOKEN, -len(self._calls), record.attempt, record.sent, request.timeout
         )
-        call = Call(caller, message, -len(self._calls), record.attempt, record.sent, request.timeout)
         if not self._may_be_spared(call, record.target):
             record.call = call
         self._simulation.targets[record.target].receive(call)
