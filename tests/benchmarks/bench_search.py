@@ -166,23 +166,26 @@ def bench_limits():
 
 def bench_early():
     """Each run is done both ways in turn, so that a busy machine slows both alike."""
-    took, stop_early = Counter(), cases.run_unless_missed
+    took, stop_early, draw = Counter(), cases.run_unless_missed, random.Random(0)
 
     def both_ways(scenario, seed, lines):
-        began = time.process_time()
-        result = stop_early(scenario, seed, lines)
-        middle = time.process_time()
+        ways = {"early": lambda: stop_early(scenario, seed, lines)}
         if lines:  # a break that is reported is run again, which only stopping early makes necessary
-            flowrig.run(scenario, seed=seed)
-        kind = "stopped" if result is None else "not stopped"
-        took.update({kind: 1, ("early", kind): middle - began, ("whole", kind): time.process_time() - middle})
-        return result
+            ways["whole"] = lambda: flowrig.run(scenario, seed=seed)
+        results, seconds = {}, {}
+        for way in draw.sample(list(ways), len(ways)):  # the first of the two fills some caches
+            began = time.process_time()
+            results[way], seconds[way] = ways[way](), time.process_time() - began
+        kind = "stopped" if results["early"] is None else "not stopped"
+        took.update({kind: 1, **{(way, kind): each for way, each in seconds.items()}})
+        return results["early"]
 
-    for name in ("order-sync", "order-saga", "checkout"):
+    for name, changes in {"order-sync": {}, "order-saga": {}, "metastable": {"arrivals.for": "30s"}}.items():
+        scenario = flowrig.load(Path(__file__).parents[2] / f"scenarios/{name}.yaml").replace(changes)
         took.clear()
         with mock.patch.object(cases, "run_unless_missed", both_ways):
             began = time.process_time()
-            flowrig.limits(Path(__file__).parents[2] / f"scenarios/{name}.yaml", workers=1, progress=False)
+            flowrig.limits(scenario, workers=1, progress=False)
             both = time.process_time() - began
         early, whole = (both - took[way, "stopped"] - took[way, "not stopped"] for way in ("whole", "early"))
         print(

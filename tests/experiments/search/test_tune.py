@@ -86,6 +86,19 @@ def test_settings_that_held_only_on_the_searchs_seeds_are_not_chosen(file, monke
     assert flowrig.tune(file, {RETRIES: "1..15"}, workers=1).settings == {RETRIES: 12}
 
 
+def test_it_says_so_if_more_runs_overturned_the_cheapest_trial(file, monkeypatch):
+    def flatter_30s(plan, models, price=TrialPlan.price):
+        """Give one choice a small lead on the search's few runs, and a small lag on more."""
+        trial, is_flattered = price(plan, models), "timeout: 30s" in models.best.to_yaml()
+        trial.means["calls"] += is_flattered * (-1 if len(plan.runs) <= 8 else 1)
+        return trial
+
+    monkeypatch.setattr(TrialPlan, "price", flatter_30s)
+    best = flowrig.tune(file, {RETRIES: [12], "steps.send.timeout": ["30s", "40s"]}, workers=1)
+    assert best.settings["steps.send.timeout"] == "40s"
+    assert "fewest calls when the closest are given more runs" in repr(best)
+
+
 def test_a_loss_can_be_minimized_without_an_expectation(file):
     best = flowrig.tune(file, {RETRIES: [0, 3, 8]}, minimize="completed_rate", expect=[], workers=1)
     assert (best.found, best.settings) == (True, {RETRIES: 8})

@@ -107,7 +107,10 @@ class OutageLength(MeasuredStress):
 
     @override
     def cases(self, level: int, round_number: int) -> Iterator[CaseAt]:
-        for model in range(len(self.models.scenarios)):
+        for model, scenario in enumerate(self.models.scenarios):
+            if not level:  # there is no outage to place
+                yield partial(self.case, model, round_seed(scenario, round_number), 0)
+                continue
             result = self.undisturbed(model, round_number)
             number = cases_in_a_round(
                 self.models, result.summary["calls"], FEWEST_PLACEMENTS, MOST_PLACEMENTS

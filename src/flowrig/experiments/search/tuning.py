@@ -60,7 +60,7 @@ class Tuning:
         self.scenario = models.best.replace(self.settings)
         self.missed = trials[best].missed
         self._models, self._space, self._minimized = models, space, plan.minimized
-        self._trials, self._best = trials, best
+        self._trials, self._best, self._cost = trials, best, plan.cost
         self._prices = prices or FinalPrices(Trial(), Trial(), trials[best])
         self._moves_outages = plan.move_outages and any(map(has_disruptions, models.scenarios))
 
@@ -163,10 +163,15 @@ class Tuning:
         if self.found:
             return (
                 f"{name}: these settings meet {goal}, on new seeds too.\n"
-                f"{tried} were tried. Of those that meet it, these have the {best}."
+                f"{tried} were tried. Of those that meet it, these have the {best}{self._if_close()}."
             )
         nothing = "nothing" if len(self._trials) == self._space.size else "nothing that was tried"
         return f"{name}: {nothing} meets {goal}.\n{tried} were tried, and the nearest misses {self.missed}."
+
+    def _if_close(self) -> str:
+        """Return a clause if a trial that meets `expect` looked cheaper, before the closest had more runs."""
+        costs = {point: self._cost(each) for point, each in self._trials.items() if not each.shortfall}
+        return " when the closest are given more runs" if min(costs.values()) < costs[self._best] else ""
 
     def _price_in_time(self) -> list[str]:
         """Return a sentence if the choice makes tokens much slower, and nothing that was asked forbids it."""
