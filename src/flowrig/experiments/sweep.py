@@ -152,6 +152,8 @@ def sweep_models(
             notes += workers.values([partial(_doubts_about, best)])[0]
         except KeyboardInterrupt:
             interrupted = True
+        except FlowrigError as error:  # which must not cost the rows
+            notes.append(f"The best combination could not be tried on other seeds and outages: {error}")
     rows = _table(
         missed, names_of(*(each.models.best for each in combinations if each.models), more=ranked), ranks
     )
