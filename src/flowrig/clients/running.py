@@ -1,5 +1,6 @@
 """A run in which client functions make the calls of some steps."""
 
+import gc
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -84,6 +85,7 @@ class _Run:
         for step in self._clients:
             self._scenario.endpoint(step)
         with _one_run_at_a_time:
+            gc.collect(1)  # so that the young garbage which the run finalizes is its own
             records = self._supervisor.run(self._simulate)
         bugs = tuple(bug for step in self._steps for bug in step.findings.bugs(is_judged=self._is_judged))
         if bugs and stops_at_bugs:

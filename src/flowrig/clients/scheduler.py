@@ -18,7 +18,8 @@ from flowrig.engine.clock import NORMAL, Clock
 from flowrig.wire.patching.cpython import keep_for_ever
 
 _MOST_EXITS_IGNORED: Final = 100
-_OBJECTS_BETWEEN_COLLECTIONS: Final = 10_000
+_THRESHOLDS: Final = (10_000, 30, 30)
+"""The collector's least thresholds. Only a run of several seconds then needs a full collection at its end."""
 
 
 class GreenThread:
@@ -83,7 +84,8 @@ class Scheduler:
             self._oldest_generation = max(self._oldest_generation, min(details["generation"] + 1, 2))
 
         gc.callbacks.append(note)
-        gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS), *thresholds[1:])
+        if thresholds[0]:  # 0 switches the collector off
+            gc.set_threshold(*map(max, thresholds, _THRESHOLDS))
         try:
             yield
         finally:
