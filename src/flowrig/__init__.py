@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     from flowrig.results.result import Result as Result
     from flowrig.results.result import read_result as read_result
     from flowrig.runner import run as run
+    from flowrig.scenario.loading import load as load
+    from flowrig.scenario.loading import loads as loads
     from flowrig.scenario.model import Scenario as Scenario
-    from flowrig.scenario.model import load as load
-    from flowrig.scenario.model import loads as loads
     from flowrig.traffic.read import read_traffic as read_traffic
     from flowrig.wire.har import write_har as write_har
     from flowrig.wire.outbound.caps import RunStoppedError as RunStoppedError
@@ -57,8 +57,8 @@ _HOMES = {
     "fit": "calibration.fitting",
     "limits": "experiments.search.limits",
     "lint": "checks.lint",
-    "load": "scenario.model",
-    "loads": "scenario.model",
+    "load": "scenario.loading",
+    "loads": "scenario.loading",
     "plot_limits": "render.plots.search",
     "plot_side_by_side": "render.plots",
     "plot_sweep": "render.plots",

@@ -18,7 +18,8 @@ import pytest
 if TYPE_CHECKING:
     from flowrig.clients.functions import Clients
     from flowrig.results.result import Result
-    from flowrig.scenario.model import Scenario, ScenarioLike
+    from flowrig.scenario.loading import ScenarioLike
+    from flowrig.scenario.model import Scenario
     from flowrig.wire.stand_in.stand_in import StandIn
 
 _INI: Final = "flowrig_scenarios"
@@ -151,7 +152,7 @@ class ScenarioTest(pytest.Item):
 
 
 def _load(config: pytest.Config, source: ScenarioLike, changes: Mapping[str, object] | None) -> Scenario:
-    from flowrig.scenario.model import load
+    from flowrig.scenario.loading import load
 
     scenario = load(config.rootpath / source if isinstance(source, str | os.PathLike) else source)
     return scenario.replace(changes) if changes else scenario

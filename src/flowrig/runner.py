@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from flowrig.engine.simulation import Progress, simulate
 from flowrig.results.result import Result
-from flowrig.scenario.model import ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
 
 if TYPE_CHECKING:
     from flowrig.clients.functions import ClientsLike

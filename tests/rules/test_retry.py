@@ -5,7 +5,7 @@ import pytest
 from flowrig.core.units import SECOND
 from flowrig.rules.budget import Budget, BudgetAccount
 from flowrig.rules.codes import Codes
-from flowrig.rules.retry import ERROR_NAMES, FRESH, ActionTable, Row
+from flowrig.rules.retry import ERROR_NAMES, NO_COUNTS, ActionTable, Row
 
 
 def waits(count, draw=0.5, retry_after=None, **settings):
@@ -54,7 +54,7 @@ def test_budget_counts_within_its_window():
 
 def test_a_table_remembers_each_wait_so_that_decorrelated_jitter_grows():
     row = Row.model_validate({"action": "retry", "retries": "9", "delay": "1s", "jitter": "decorrelated"})
-    table, state = ActionTable({Codes.parse("503"): row}), SimpleNamespace(used=FRESH, wait=0)
+    table, state = ActionTable({Codes.parse("503"): row}), SimpleNamespace(used=NO_COUNTS, wait=0)
     assert [table.retry(state, 503, None, lambda _: 1) / SECOND for _ in range(3)] == [3, 9, 27]
 
 
@@ -84,5 +84,5 @@ def test_the_answers_of_one_key_share_one_count():
     table = ActionTable(
         {Codes.parse("429, 502-503, timeout"): Row.model_validate({"action": "retry", "retries": "2"})}
     )
-    used = table.count(Codes.parse("timeout").members[0], table.count(429, FRESH))
+    used = table.count(Codes.parse("timeout").members[0], table.count(429, NO_COUNTS))
     assert [ERROR_NAMES[table.decide(code, used)] for code in (503, 504)] == ["ran_out", "no_row"]

@@ -9,7 +9,8 @@ from flowrig.calibration.loading import TableLike, action_table
 from flowrig.calibration.plans import STEP, Model, Planner
 from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.core.errors import Problem, ScenarioError
-from flowrig.scenario.model import Scenario, ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
+from flowrig.scenario.model import Scenario
 from flowrig.scenario.writing import to_document, to_flow
 
 

@@ -15,7 +15,8 @@ from flowrig.clients.functions import ClientsLike
 from flowrig.engine.simulation import Progress, simulate
 from flowrig.results.replay import Replay
 from flowrig.results.result import Result
-from flowrig.scenario.model import Scenario, ScenarioLike
+from flowrig.scenario.loading import ScenarioLike
+from flowrig.scenario.model import Scenario
 from flowrig.traffic.read import File
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final, TypeAlias, Union
 
 from flowrig.scenario.document import LARGEST_FILE
-from flowrig.scenario.model import Scenario, ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
+from flowrig.scenario.model import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd

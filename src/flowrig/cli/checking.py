@@ -51,8 +51,9 @@ def run_tests(
 ) -> None:
     """Run scenarios, and judge their expectations and baselines."""
     from flowrig.checks.gate import reports
-    from flowrig.checks.gate.checking import FileReport, GateOptions, check_clients, check_file
+    from flowrig.checks.gate.checking import GateOptions, check_clients, check_file
     from flowrig.checks.gate.discovery import find_scenarios
+    from flowrig.checks.gate.file_report import FileReport
     from flowrig.experiments.execution.workers import Workers
 
     outputs = reports.ReportFiles(junit, markdown)

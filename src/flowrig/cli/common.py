@@ -82,7 +82,7 @@ def parse_table(written: str | None, option: str = "--actions") -> Any:
 
 def load_changed(file: Path, changes: list[str] | None) -> "Scenario":
     """Load a scenario file and apply the `--set` changes to it."""
-    from flowrig.scenario.model import load
+    from flowrig.scenario.loading import load
 
     if file.is_dir():
         raise ScenarioError(Problem(_IS_A_FOLDER, file=str(file)))

@@ -69,7 +69,7 @@ def limits(
     dask: Dask = None,
 ) -> None:
     """Find the longest outages and the highest load that a scenario's expectations survive."""
-    from flowrig.checks.gate.checking import FileReport
+    from flowrig.checks.gate.file_report import FileReport
     from flowrig.checks.gate.reports import ReportFiles, tally
     from flowrig.checks.gate.requirements import Requirements
     from flowrig.experiments.search.limits import FailsWithoutTroubleError, setting_limits, trouble_limits

@@ -22,7 +22,7 @@ from flowrig.engine.steps.delivering import DeliveringBehaviour, Services
 from flowrig.engine.timers import Timers
 from flowrig.engine.world import World
 from flowrig.rules.codes import TIMEOUT
-from flowrig.rules.retry import OUT_OF_TIME, RAISED
+from flowrig.rules.retry import RAISED, TOTAL_TIMEOUT
 from flowrig.scenario.steps import EndpointStep
 from flowrig.wire.request_identity import SAFE_METHODS
 
@@ -81,7 +81,7 @@ class ClientBehaviour(DeliveringBehaviour):
         if invocation := self._invocations.pop(delivery, None):
             invocation.cancel()
             for message in [*invocation.in_flight]:
-                self.end_call(message, TIMEOUT if decision == OUT_OF_TIME else 0, decision)
+                self.end_call(message, TIMEOUT if decision == TOTAL_TIMEOUT else 0, decision)
 
     @override
     def record_open_calls(self, delivery: Delivery, recorder: Recorder) -> None:

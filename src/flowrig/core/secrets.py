@@ -23,7 +23,7 @@ SUSPECT_PARTS: Final = (
 SUSPECT_WORDS: Final = "sig|sign|sid|code|pass|pw|pin|otp|state|hash|appid|sas"
 """The same holds for these, which are so short that they count only as the last word of a name."""
 
-TOKEN_SHAPES: Final = (
+KEY_SHAPES: Final = (
     r"\beyJ[\w-]{8,}\.[\w.-]+",
     r"\b(?:[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|AIza)[\w-]{8,}",
 )
@@ -70,7 +70,7 @@ _SHAPES: Final = [
         r"(//)[^/?#\s]{1,1000}(?=@)",
         r"(?i)(\b(?:bearer|basic)(?: |%20|\+))(?=[a-z]{0,40}[\d_+/=%.~-])[\w+/=%.~-]{12,}",
         r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----).*?(?=-----END|\Z)",
-        *(rf"(?<!\w-)(){shape}" for shape in TOKEN_SHAPES),  # or a long word takes quadratic time
+        *(rf"(?<!\w-)(){shape}" for shape in KEY_SHAPES),  # or a long word takes quadratic time
         *SECRET_PATHS,
     )
 ]
@@ -163,7 +163,7 @@ def _may_hold_a_secret() -> Callable[[bytes], object]:
     import re2  # which a command that prints only its help does without
 
     names = rf"{CREDENTIAL_PARTS}|{SUSPECT_PARTS}|(?:{SUSPECT_WORDS})(?:id|value)?[^a-z]"
-    hints = [names, "@|basic|-----BEGIN", *TOKEN_SHAPES, *SECRET_PATHS]
+    hints = [names, "@|basic|-----BEGIN", *KEY_SHAPES, *SECRET_PATHS]
     search: Callable[[bytes], object] = re2.compile(f"(?i){'|'.join(hints)}".encode()).search
     return search
 

@@ -11,7 +11,7 @@ from flowrig.engine.world import World
 from flowrig.rules.questetra.deadline import ENTERED
 from flowrig.rules.questetra.items import Data, FileItem, FileName, Value, values_in
 from flowrig.rules.questetra.receive import ID_PARAMETER, KEY_PARAMETER, Form, Parameters, token_number
-from flowrig.rules.retry import FRESH, RETRY, ActionTable, Used
+from flowrig.rules.retry import NO_COUNTS, RETRY, ActionTable, RowCounts
 from flowrig.scenario.steps import Callback
 from flowrig.scenario.templates import fill, names_in
 from flowrig.scenario.values import Drawn, reveal
@@ -28,7 +28,7 @@ class CallbackInProgress:
     item: int | None
     key: int
     request: _CallbackRequest
-    used: Used = FRESH
+    used: RowCounts = NO_COUNTS
     attempt: int = 0
     wait: int = 0
 

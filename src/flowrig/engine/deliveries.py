@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from flowrig.engine.calls import Call, Message
 from flowrig.engine.tokens import NEVER, often_changed
 from flowrig.rules.oracle_health import Batch
-from flowrig.rules.retry import FRESH, Used
+from flowrig.rules.retry import NO_COUNTS, RowCounts
 
 if TYPE_CHECKING:
     from flowrig.engine.steps.delivering import DeliveringBehaviour
@@ -28,7 +28,7 @@ class Delivery(Message):
     attempt: int = 0
     restart: RestartedToken | None = None
     ended: int = NEVER
-    used: Used = FRESH
+    used: RowCounts = NO_COUNTS
     wait: int = 0
     call: Call | None = None
     has_worker: bool = False

@@ -28,7 +28,8 @@ from flowrig.render.tables import Block, Grid, as_html, as_text, averaged, seeds
 from flowrig.results.intervals import CONFIDENCE, Estimate
 from flowrig.results.result import Result
 from flowrig.runner import run
-from flowrig.scenario.model import Scenario, ScenarioLike
+from flowrig.scenario.loading import ScenarioLike
+from flowrig.scenario.model import Scenario
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,8 @@ from flowrig.experiments.judging import Judgement, judge_sample
 from flowrig.experiments.measuring import FigureName, Sample, measure, names_of, seeds_for
 from flowrig.render.tables import Block, Grid, as_html, as_text, averaged, seeds_in_words
 from flowrig.results.intervals import CONFIDENCE, Estimate
-from flowrig.scenario.model import Scenario, ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
+from flowrig.scenario.model import Scenario
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,7 +12,8 @@ from typing import Any
 from flowrig.clients.functions import Clients, ClientsLike
 from flowrig.core.errors import ScenarioError
 from flowrig.scenario.keys import without_keys
-from flowrig.scenario.model import Scenario, load
+from flowrig.scenario.loading import load
+from flowrig.scenario.model import Scenario
 from flowrig.scenario.writing import to_document
 
 

@@ -10,7 +10,7 @@ from flowrig.render.applicable import is_recording
 from flowrig.render.token_rows import has_succeeded, is_own_code
 from flowrig.rules.breaker import is_failure
 from flowrig.rules.codes import CIRCUIT_OPEN, FAULTS, Code
-from flowrig.rules.retry import ERROR_WORDS, FRESH, ActionTable
+from flowrig.rules.retry import ERROR_WORDS, NO_COUNTS, ActionTable
 
 if TYPE_CHECKING:
     from flowrig.results.result import Result
@@ -37,7 +37,7 @@ class DeliveryStory:
     def __init__(self, result: "Result", name: str) -> None:
         self._step, episodes = result.scenario.endpoint(name), result.episodes
         self._is_recorded = is_recording(result.scenario)
-        self._table, self._used = ActionTable(self._step.actions), FRESH
+        self._table, self._used = ActionTable(self._step.actions), NO_COUNTS
         self._openings = set(
             episodes["began"][(episodes["kind"] == "breaker_open") & (episodes["name"] == name)]
         )
@@ -53,7 +53,7 @@ class DeliveryStory:
             yield from self._ending(delivery, calls)
 
     def _calls(self, delivery: Any, calls: list[Any]) -> Iterator[_Event]:
-        self._used, ready = FRESH, delivery.began
+        self._used, ready = NO_COUNTS, delivery.began
         wait = "waiting for its turn" if self._step.concurrency or self._step.order_by else _JOB_QUEUE
         if not calls and delivery.ended != delivery.began and pd.isna(delivery.error):
             yield delivery.began, f"is {wait}"

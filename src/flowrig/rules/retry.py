@@ -33,7 +33,7 @@ ERROR_ROW: Final = 3
 NO_ROW: Final = 4
 RAN_OUT: Final = 5
 OVER_BUDGET: Final = 6
-OUT_OF_TIME: Final = 7
+TOTAL_TIMEOUT: Final = 7
 RAISED: Final = 8
 ABANDONED: Final = 9
 
@@ -53,9 +53,9 @@ ERROR_NAMES: Final = (*[None] * ERROR_ROW, *ERROR_WORDS, None)
 
 EXTENSIONS: Final = ("delays", "backoff", "max_delay", "jitter", "retry_after")
 
-Used = tuple[int, ...]
+RowCounts = tuple[int, ...]
 """How often one message has used each row."""
-FRESH: Final[Used] = ()
+NO_COUNTS: Final[RowCounts] = ()
 
 
 _JITTERS: Final = ("full", "equal", "decorrelated")
@@ -171,7 +171,7 @@ def overlaps(keys: list[Codes]) -> list[tuple[Codes, Codes]]:
 class RetryState(Protocol):
     """The facts about one message's earlier calls that an action table needs."""
 
-    used: Used
+    used: RowCounts
     wait: int
     """The microseconds that it waited before its latest retry, from which decorrelated jitter grows."""
 
@@ -199,7 +199,7 @@ class ActionTable:
         """Return the key and the row that match a code, or None if no row does."""
         return self._rows[self._rules[code][1]] if code in self._rules else None
 
-    def decide(self, code: int, used: Used = FRESH) -> int:
+    def decide(self, code: int, used: RowCounts = NO_COUNTS) -> int:
         """Return what an answer leads to, as one of the constants from `SUCCESS` to `RAN_OUT`."""
         rule = self._rules.get(code)
         if rule is None:
@@ -207,7 +207,7 @@ class ActionTable:
         decision, position, allowed = rule
         return RAN_OUT if allowed is not None and (used[position] if used else 0) >= allowed else decision
 
-    def _count(self, code: int, used: Used) -> Used:
+    def _count(self, code: int, used: RowCounts) -> RowCounts:
         """Return the counts after a retry or a reschedule. A reschedule resets the retry counts."""
         decision, position, _ = self._rules[code]
         counts = list(used or [0] * len(self._rows))
@@ -218,7 +218,7 @@ class ActionTable:
         counts[position] += 1
         return tuple(counts)
 
-    def times_used(self, code: int, used: Used) -> int:
+    def times_used(self, code: int, used: RowCounts) -> int:
         """Return how often a message has used the row that matches a code."""
         return used[self._rules[code][1]] if used else 0
 
@@ -236,7 +236,7 @@ class ActionTable:
         state.wait = wait
         return wait
 
-    def _fixed_wait(self, code: int, used: Used) -> int | None:
+    def _fixed_wait(self, code: int, used: RowCounts) -> int | None:
         """Return the wait before the retry just counted, or None if jitter or Retry-After decides it."""
         position = self._rules[code][1]
         row = self._rows[position][1]

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 from flowrig.core.dtypes import TEXT
 from flowrig.core.secrets import (
     CREDENTIAL_PARTS,
+    KEY_SHAPES,
     REDACTED,
     SECRET_PATHS,
     SUSPECT_PARTS,
     SUSPECT_WORDS,
-    TOKEN_SHAPES,
 )
 from flowrig.traffic import text
 
@@ -31,7 +31,7 @@ _SECRETS = (
     rf"(?i)(\b(?:bearer|basic)(?: |%20|\+)){_OPAQUE}{{12,}}",
     # A long opaque value. A UUID's hyphens keep it out, since that is usually a record's ID.
     r"([?&][^=&#\s]*=)(?:[\w-]*?(?:\w|%2[BFbf]){32,}|[\w-]{37,})[^&#\s]*",
-    *(f"(){shape}" for shape in TOKEN_SHAPES),
+    *(f"(){shape}" for shape in KEY_SHAPES),
     *SECRET_PATHS,
     r"([=/\s])[\w.+-]+(?:@|%40)[\w-]+(?:\.[\w-]+)*\.(?:com|org|net|edu|gov|io|example|[a-z]{2})\b",
 )

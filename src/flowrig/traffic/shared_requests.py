@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from flowrig.core.arrays import Ints
 from flowrig.core.units import MINUTE, SECOND
-from flowrig.rules.retry import FRESH, RESCHEDULE, RETRY, ActionTable, Rows, Used
+from flowrig.rules.retry import NO_COUNTS, RESCHEDULE, RETRY, ActionTable, RowCounts, Rows
 from flowrig.traffic.timing import CallTimes
 
 _MANY_SUCCESSES: Final = 20
@@ -72,7 +72,7 @@ class Pace(NamedTuple):
 class _Waiting:
     """What an action table needs to know of a message."""
 
-    used: Used = FRESH
+    used: RowCounts = NO_COUNTS
     wait: int = 0
 
 

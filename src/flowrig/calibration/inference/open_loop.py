@@ -12,7 +12,8 @@ from flowrig.calibration.inference.rounding import period
 from flowrig.core.arrays import Floats, Ints, Mask
 from flowrig.core.units import MILLISECOND, Duration
 from flowrig.engine.simulation import simulate
-from flowrig.scenario.model import Scenario, load
+from flowrig.scenario.loading import load
+from flowrig.scenario.model import Scenario
 from flowrig.scenario.targets import STALL, Target
 
 _AS_GOOD: Final = 20

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Final, Self
+from typing import Final
 
 from flowrig.checks.gate.baselines import Baseline, read_baseline, write_baseline
 from flowrig.checks.gate.conditions import under_saved_conditions
 from flowrig.checks.gate.discovery import baseline_beside, orphans_beside, refuse_baseline
+from flowrig.checks.gate.file_report import Check, FileReport
 from flowrig.checks.gate.sizing import FEWEST_RUNS, enough_runs, too_tight
 from flowrig.checks.gate.tolerances import Tolerance, hides_losses, judge_unguarded_losses
 from flowrig.clients.functions import Clients, client_options, with_clients
@@ -21,11 +22,12 @@ from flowrig.experiments.judging import Judgement, judge_sample, unless_inconclu
 from flowrig.experiments.measuring import FigureName, Sample, measure, names_of, seeds_for
 from flowrig.experiments.replications import Replications
 from flowrig.render.changes import changed_settings
-from flowrig.render.tables import Grid, seeds_in_words
+from flowrig.render.tables import seeds_in_words
 from flowrig.results.result import Result
 from flowrig.runner import run
 from flowrig.scenario.keys import mask_change, without_keys
-from flowrig.scenario.model import Scenario, load
+from flowrig.scenario.loading import load
+from flowrig.scenario.model import Scenario
 from flowrig.scenario.process_record import process_changes
 
 _SAVED_CONDITIONS: Final = "against the saved arrivals and targets"
@@ -45,45 +47,6 @@ class GateOptions:
     save_baseline: bool = False
     clients: Clients | None = None
     """The user's own functions. Each file takes those for the steps that it has."""
-
-
-@dataclass(frozen=True)
-class Check:
-    """The verdict on one expectation or tolerance."""
-
-    judgement: Judgement
-    details: str = ""
-    """For a failure: the seed, how to reproduce it, and a token's story."""
-    is_known_failure: bool = False
-    """Whether it failed, as the scenario says that it does. That does not fail the file."""
-
-
-@dataclass
-class FileReport:
-    """What testing one scenario file found."""
-
-    file: Path
-    seeds: Sequence[int] = ()
-    figures: Grid | None = None
-    checks: list[Check] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    baseline: Path | None = None
-    """The baseline that it was compared with, if any."""
-    changed: list[str] = field(default_factory=list)
-    """A line for each setting or input file that is not as it was in the baseline."""
-    error: str | None = None
-    """Why it could not be tested."""
-    seconds: float = 0
-
-    @classmethod
-    def unfinished(cls, file: Path) -> Self:
-        """Return the report that stands for a file until its test has ended."""
-        return cls(file, error=f"{file}: the test was stopped before it had finished")
-
-    @property
-    def passed(self) -> bool:
-        """Whether it could be tested, and every check passed or is a known failure."""
-        return self.error is None and all(check.judgement or check.is_known_failure for check in self.checks)
 
 
 def check_clients(files: Sequence[Path], clients: Clients | None) -> None:

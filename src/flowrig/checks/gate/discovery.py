@@ -8,7 +8,7 @@ from typing import Final
 
 from flowrig.core.errors import InputError, Problem
 from flowrig.scenario.inputs import input_files
-from flowrig.scenario.model import load
+from flowrig.scenario.loading import load
 
 _SUFFIXES: Final = (".yaml", ".yml")
 _BASELINE: Final = ".baseline.yaml"

@@ -10,7 +10,7 @@ from typing import Final
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from flowrig.checks.gate.checking import Check, FileReport
+from flowrig.checks.gate.file_report import Check, FileReport
 from flowrig.core.outputs import OutputKind, check_distinct
 from flowrig.core.text import counted, fit_for_xml, printable, safe_for_terminal
 from flowrig.render.tables import seeds_in_words

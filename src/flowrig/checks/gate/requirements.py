@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from flowrig.checks.gate.checking import Check, FileReport
+from flowrig.checks.gate.file_report import Check, FileReport
 from flowrig.core.errors import InputError, quote, suggest
 from flowrig.core.units import Duration, above_zero
 from flowrig.experiments.judging import Judgement

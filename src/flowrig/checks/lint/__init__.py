@@ -10,7 +10,8 @@ from flowrig.checks.lint.outages import outage_findings
 from flowrig.checks.lint.upstream import Upstream
 from flowrig.checks.lint.vendors import out_of_range
 from flowrig.core.errors import InputError, Problem, quote, suggest
-from flowrig.scenario.model import Scenario, ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
+from flowrig.scenario.model import Scenario
 
 __all__ = ["Finding", "Findings", "lint"]
 

@@ -17,7 +17,7 @@ from flowrig.engine.timers import Timers
 from flowrig.engine.tokens import NEVER, Execution
 from flowrig.engine.world import World
 from flowrig.rules.admission import Admission, Turn
-from flowrig.rules.retry import ABANDONED, OUT_OF_TIME, SUCCESS, describe_error
+from flowrig.rules.retry import ABANDONED, SUCCESS, TOTAL_TIMEOUT, describe_error
 from flowrig.scenario.steps import EndpointStep
 
 
@@ -59,7 +59,7 @@ class DeliveringBehaviour(Behaviour):
 
     @abstractmethod
     def interrupt(self, delivery: Delivery, decision: int) -> None:
-        """Stop the calls of a delivery, which is `ABANDONED` or `OUT_OF_TIME`, and write their rows."""
+        """Stop the calls of a delivery, which is `ABANDONED` or `TOTAL_TIMEOUT`, and write their rows."""
 
     @abstractmethod
     def record_open_calls(self, delivery: Delivery, recorder: Recorder) -> None:
@@ -161,8 +161,8 @@ class DeliveringBehaviour(Behaviour):
                 self._queue.submit(delivery)
 
     def _run_out_of_time(self, delivery: Delivery) -> None:
-        self.interrupt(delivery, OUT_OF_TIME)
-        self.fail(delivery, OUT_OF_TIME)
+        self.interrupt(delivery, TOTAL_TIMEOUT)
+        self.fail(delivery, TOTAL_TIMEOUT)
 
     def _end(
         self, delivery: Delivery, outcome: int, decision: int, error: str | None = None, detail: int = 0

@@ -17,11 +17,11 @@ from flowrig.engine.tokens import NEVER
 from flowrig.engine.world import World
 from flowrig.rules.codes import CIRCUIT_OPEN, TIMEOUT
 from flowrig.rules.retry import (
-    OUT_OF_TIME,
     OVER_BUDGET,
     RESCHEDULE,
     RETRY,
     SUCCESS,
+    TOTAL_TIMEOUT,
     ActionTable,
 )
 from flowrig.scenario.steps import EndpointStep
@@ -114,7 +114,7 @@ class EndpointBehaviour(DeliveringBehaviour):
         if call is None:
             return
         self._timeouts.cancel(call)
-        code = TIMEOUT if decision == OUT_OF_TIME else 0
+        code = TIMEOUT if decision == TOTAL_TIMEOUT else 0
         if self._guards and self._guards.has_stopped(delivery):
             code = CIRCUIT_OPEN
         elif self._guards:

@@ -11,7 +11,7 @@ from flowrig.core.units import LONGEST, SECOND, duration_option
 from flowrig.results.result import Result
 from flowrig.rules.oracle_health import BATCH_PATH, CONTEXT_ROOT
 from flowrig.rules.questetra.items import Value
-from flowrig.scenario.model import ScenarioLike, load
+from flowrig.scenario.loading import ScenarioLike, load
 from flowrig.wire.stand_in.client_calls import calls_table
 from flowrig.wire.stand_in.options import MAX_BYTES
 from flowrig.wire.stand_in.site import Site
