@@ -51,6 +51,7 @@ def main():
     explorer = flowrig.explore(with_tokens(10_000))
     print("From slider to picture, 10,000 tokens (median of 7; the bar is 0.3 s)")
     print(f"  one run             {asyncio.run(slider_to_picture(explorer)):.2f} s")
+    explorer.stop()  # the further seeds, which would share the interpreter
     alone = median(repeat(lambda: flowrig.run(explorer.scenario), "gc.enable()", number=1, repeat=7))
     print(f"  of which the run    {alone:.2f} s")
     print(f"  during more seeds   {asyncio.run(slider_to_picture(explorer, rest=0.8)):.2f} s")

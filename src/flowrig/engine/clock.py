@@ -24,7 +24,7 @@ OPERATOR: Final = 4 << SERIAL_BITS
 AFTER_ALL: Final = 5 << SERIAL_BITS
 
 _TIDY_EVERY: Final = 128
-_TIDIES_TO_A_CHECKPOINT: Final = 128
+_TIDIES_TO_A_CHECKPOINT: Final = 16
 
 Subject = TypeVar("Subject")
 

@@ -15,6 +15,7 @@ MOST_MOVES_OF_A_TOKEN: Final = 500_000
 MOST_OPEN_VISITS: Final = 2 * MOST_TOKENS
 HORIZON: Final = 5 * LONGEST
 
+_MOVES_BETWEEN_CHECKS: Final = 16_384
 # A loop is told from a large run by how many of the moves fall to each token.
 _MOVES_WORTH_A_LOOK: Final = 400_000
 _EACH_AT_ONE_INSTANT: Final = 200
@@ -36,13 +37,15 @@ class RunawayGuard:
 
     def check(self) -> None:
         """Raise ScenarioError if the run is past its limit, or is in a loop that will not end."""
-        logs = self._world.recorder.moves()
-        if sum(map(len, logs)) > MOST_MOVES:
-            problem = f"the run is past its limit of {MOST_MOVES:,} visits, calls and callbacks"
-            self._stop(max(logs, key=len), f"{problem}; simulate fewer tokens, or {_BOUND_THE_LOOP}")
         if self._world.recorder.open_visits() > MOST_OPEN_VISITS:
             problem = f"more than {MOST_OPEN_VISITS:,} branches and items are running at once"
             raise self._world.scenario.error(("steps",), f"{problem}; simulate fewer, or set concurrency")
+        logs = self._world.recorder.moves()
+        if (moves := sum(map(len, logs))) < sum(self._counted) + _MOVES_BETWEEN_CHECKS:
+            return
+        if moves > MOST_MOVES:
+            problem = f"the run is past its limit of {MOST_MOVES:,} visits, calls and callbacks"
+            self._stop(max(logs, key=len), f"{problem}; simulate fewer tokens, or {_BOUND_THE_LOOP}")
         self._check_instant(logs)
         self._check_tokens(logs)
         if self._world.scenario.until is None and len(logs[0]) >= self._look_at_visits:
