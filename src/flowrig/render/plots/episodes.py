@@ -14,7 +14,7 @@ from flowrig.render.tables import percent
 _WHOLE_HEIGHT: Final = (0, 1)
 # A breaker is mostly open during an outage, so it gets a strip along the top and hides none of that.
 _STYLES: Final[dict[str, tuple[tuple[float, float], dict[str, Any]]]] = {
-    "slowdown": (_WHOLE_HEIGHT, {"facecolor": "#fdf5dc", "edgecolor": "#e3c25e", "hatch": "...."}),
+    "slowdown": (_WHOLE_HEIGHT, {"facecolor": "#fdf5dc", "edgecolor": "#e3c25e", "hatch": "xxxx"}),
     "outage": (_WHOLE_HEIGHT, {"facecolor": SHADE}),
     "partial outage": (_WHOLE_HEIGHT, {"facecolor": "none", "edgecolor": "#c8c8c8", "hatch": "/////"}),
     "breaker open": ((0.955, 0.045), {"facecolor": BREAKER}),
