@@ -1,14 +1,10 @@
-import gc
 import random
-import weakref
 
 import pytest
 import simpy
 
-import flowrig
 from flowrig.engine import event_queue
 from flowrig.engine.clock import CALLBACKS, NORMAL, WORK_DONE, Clock
-from flowrig.engine.simulation import Simulation
 from flowrig.engine.timers import Timers
 
 
@@ -57,21 +53,6 @@ def test_planned_events_come_first_in_their_phase():
         clock.at(5, phase, happened.append, name)
     clock.run_through(5, [(5, NORMAL, happened.append, "first"), (5, NORMAL, happened.append, "second")])
     assert happened == ["work", "first", "second", "answer", "callback"]
-
-
-@pytest.mark.parametrize("was_on", [True, False])
-def test_a_run_leaves_the_collector_as_it_was_even_if_it_fails(was_on):
-    crowd = flowrig.loads("""
-        arrivals: {at: [0s], size: 5, data: {q_due: soon}}
-        steps: {wait: {type: receive, deadline: {from: q_due}}}
-    """)
-    (gc.enable if was_on else gc.disable)()
-    try:
-        with pytest.raises(flowrig.ScenarioError):
-            flowrig.run(crowd)
-        assert gc.isenabled() == was_on
-    finally:
-        gc.enable()
 
 
 def test_events_with_long_tails_come_in_order_from_few_sorted_runs():
@@ -130,19 +111,3 @@ def test_simpys_methods_see_plain_calls_too():
     assert (happened, clock.now) == ([3, 10, 12], 12)
     with pytest.raises(simpy.core.EmptySchedule):
         clock.step()
-
-
-def test_a_simulation_that_is_dropped_halfway_is_freed():
-    """Its tokens, deliveries and calls form cycles, which only the collector can free, if it tracks them."""
-    simulation = Simulation(
-        flowrig.loads("""
-            arrivals: {at: [0s], size: 3}
-            steps: {lines: {type: for_each, count: 2, steps: {send: {type: endpoint, target: api}}}}
-            targets: {api: {latency: 1m}}
-        """)
-    )
-    simulation.advance_to(1)
-    world = weakref.ref(simulation.world)
-    del simulation
-    gc.collect()
-    assert world() is None

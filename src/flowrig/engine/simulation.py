@@ -1,19 +1,18 @@
 """One scenario, assembled and ready to be moved through time."""
 
-import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, repeat
-from typing import Final
 
 from flowrig.core.settings import NOTHING
 from flowrig.engine.arrivals import source_identities
 from flowrig.engine.callbacks import CallbackSender
 from flowrig.engine.calls import Callee
 from flowrig.engine.clock import NORMAL
+from flowrig.engine.collector import collector_paused, free_simulation
 from flowrig.engine.job_queue import JobQueue
 from flowrig.engine.records import Recorder, Records
 from flowrig.engine.restart import ErroredTasks, Operator
@@ -35,8 +34,6 @@ from flowrig.scenario.model import Scenario
 TargetMaker = Callable[[World, str], Callee]
 Progress = Callable[[int, int], object]
 """Called now and then with how much of the run is done, and how much there is in all."""
-
-_WORTH_A_FULL_COLLECTION: Final = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,31 +199,17 @@ def simulate(
 ) -> Records:
     """Make a run and return its records. `watch` is shown the run often, and can end it by raising."""
     # A model leaves no cycles behind as it runs, but a user's mock may.
-    with nullcontext() if targets or behaviours else _collector_paused():
+    with nullcontext() if targets or behaviours else collector_paused():
         simulation = Simulation(scenario, targets, progress, behaviours)
         simulation.clock.watch = partial(watch, simulation) if watch else None
         simulation.errored_tasks.most_restarts = scenario.restart.max_restarts if scenario.restart else 0
         simulation.run()
         close, tokens = simulation.wind_up(), simulation.world.arrived
         del simulation
-        # Its parts refer to each other, and would linger. After a pause, all are in the youngest generation.
-        gc.collect(2 if tokens > _WORTH_A_FULL_COLLECTION else 0)
+        free_simulation(tokens)
     return close()
 
 
 def _call_each(functions: list[Callable[[Execution], None]], execution: Execution) -> None:
     for function in functions:
         function(execution)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would spend a third of the time on a crowd of waiting tokens."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
