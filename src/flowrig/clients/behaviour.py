@@ -15,7 +15,7 @@ from flowrig.clients.runtime import Runtime
 from flowrig.core.secrets import mask_text
 from flowrig.core.text import printable, shortened
 from flowrig.core.units import LONGEST
-from flowrig.engine.calls import DONE, HARMLESS, NO_CAUSE, NOT_APPLIED, Call, Reply
+from flowrig.engine.calls import DONE, HARMLESS, NO_CAUSE, TIMED_OUT, Call, Reply
 from flowrig.engine.deliveries import Delivery
 from flowrig.engine.records import OPEN, Recorder
 from flowrig.engine.steps.delivering import DeliveringBehaviour, Services
@@ -26,7 +26,6 @@ from flowrig.rules.retry import RAISED, TOTAL_TIMEOUT
 from flowrig.scenario.steps import EndpointStep
 from flowrig.wire.request_identity import SAFE_METHODS
 
-_NO_ANSWER: Final = Reply(TIMEOUT, NOT_APPLIED, lambda key: 0)
 _NO_TIMEOUT: Final = 1000 * LONGEST
 _LONGEST_LABEL: Final = 200
 
@@ -53,7 +52,7 @@ class ClientBehaviour(DeliveringBehaviour):
         self.is_async = inspect.iscoroutinefunction(function)
         self._settings, self._targets = step, services.targets
         self._hosts = {host: owner for owner, each in world.scenario.targets.items() for host in each.hosts}
-        self._timeouts = Timers[Call](world.clock, lambda call: self.answered(call, _NO_ANSWER))
+        self._timeouts = Timers[Call](world.clock, lambda call: self.answered(call, TIMED_OUT))
         self._identities: dict[int, RequestIdentities] = {}
         self._invocations: dict[Delivery, Invocation] = {}
 

@@ -90,7 +90,7 @@ class _Run:
         bugs = tuple(bug for step in self._steps for bug in step.findings.bugs(is_judged=self._is_judged))
         if bugs and stops_at_bugs:
             raise ClientError(*bugs)
-        return replace(records, notes=[*records.notes, *self._notes()]), bugs
+        return replace(records, notes=list(self._notes())), bugs
 
     def _simulate(self) -> Records:
         self._state = state = ReachableState(self._clients.values(), self._code)

@@ -7,7 +7,7 @@ from typing import Final, Protocol
 from msgspec import Struct
 
 from flowrig.engine.tokens import UNSET, Execution, Token, often_changed
-from flowrig.rules.codes import MAY_HAVE_WORKED, SUCCESSFUL
+from flowrig.rules.codes import MAY_HAVE_WORKED, SUCCESSFUL, TIMEOUT
 from flowrig.rules.questetra.items import Data
 from flowrig.scenario.json_body import JsonBody
 
@@ -42,6 +42,10 @@ class Reply:
     retry_after: int | None = None
     cause: int = NO_CAUSE
     body: JsonBody | None = None
+
+
+TIMED_OUT: Final = Reply(TIMEOUT, NOT_APPLIED, lambda key: 0)
+"""What a caller gives itself when its timeout expires."""
 
 
 class Message(Struct, eq=False):

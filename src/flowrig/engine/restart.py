@@ -7,9 +7,9 @@ import simpy
 
 from flowrig.engine.clock import OPERATOR, Clock
 from flowrig.engine.deliveries import Delivery, RestartedToken
-from flowrig.engine.records import ERRORED, STUCK
+from flowrig.engine.records import ERRORED
 from flowrig.engine.routes import Ending
-from flowrig.engine.tokens import NEVER, Token
+from flowrig.engine.tokens import Token
 from flowrig.engine.world import World
 from flowrig.rules.oracle_health import Batch, RestartRefusal, refusal_of
 from flowrig.rules.questetra.receive import token_number
@@ -45,8 +45,8 @@ class ErroredTasks:
         execution = delivery.execution
         token = execution.token
         if token.restarts >= self.most_restarts and execution.scope is None:  # a block may yet be left
+            execution.step.record_open(execution, self._world.recorder)
             execution.work = None
-            self._world.recorder.visit(execution, execution.step.index, NEVER, STUCK)
             Ending(self._world, ERRORED, execution.step.index).enter(execution)
             return
         if self._failed.setdefault(token.number, delivery) is not delivery:

@@ -12,7 +12,7 @@ from flowrig.scenario.figures import FIGURES
 from flowrig.scenario.model import Scenario
 
 _MOST_UNFINISHED: Final = 0.05
-_ABOUT_PROGRESS: Final = ("unfinished", "completed", "completed_rate")
+ABOUT_PROGRESS: Final = ("unfinished", "completed", "completed_rate")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def why_inconclusive(scenario: Scenario, records: Records, summary: Mapping[str,
     for name in scenario.source_names:
         if not arrived[records.sources.index(name)]:
             return f"but no token of {name} had arrived by until: {scenario.until}, so it was not tested"
-    is_watched = any(line.figure in _ABOUT_PROGRESS for line in scenario.expect)
+    is_watched = any(line.figure in ABOUT_PROGRESS for line in scenario.expect)
     if not is_watched and summary["unfinished"] > _MOST_UNFINISHED * summary["tokens"]:
         return (
             f"but {summary['unfinished']:,} of {summary['tokens']:,} tokens were unfinished at until: "

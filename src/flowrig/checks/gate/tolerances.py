@@ -12,6 +12,7 @@ from flowrig.experiments.judging import Judgement, by_interval, in_words, why_un
 from flowrig.experiments.measuring import FigureName, Sample
 from flowrig.render.tables import averaged, signed
 from flowrig.results.intervals import CONFIDENCE, Estimate, runs_to_clear, student
+from flowrig.results.verdicts import ABOUT_PROGRESS
 from flowrig.scenario.figures import FIGURES, parse_amount
 from flowrig.scenario.model import Scenario
 
@@ -22,7 +23,6 @@ DECIMALS: Final = 8
 _CHANCE_THAT_HARMLESS_PASSES: Final = 0.9995
 _CONFIDENCE_OF_OTHER_TRAFFIC: Final = 0.9999
 _CONFIDENCE_OF_UNPAIRED_CHANGE: Final = 0.998
-_ABOUT_PROGRESS: Final = ("unfinished", "completed", "completed_rate")
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Tolerance:
 def hides_losses(before: Sample, after: Sample, tolerances: Iterable[Tolerance], *, paired: bool) -> bool:
     """Return whether more tokens are left unfinished than in the baseline, and no tolerance guards that."""
     unfinished = FigureName(None, "unfinished")
-    if not before.has(unfinished) or any(each.name.figure in _ABOUT_PROGRESS for each in tolerances):
+    if not before.has(unfinished) or any(each.name.figure in ABOUT_PROGRESS for each in tolerances):
         return False
     return _change(unfinished, before, after, paired, _CONFIDENCE_OF_OTHER_TRAFFIC).low > 0
 

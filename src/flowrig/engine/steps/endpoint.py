@@ -5,7 +5,7 @@ from typing import Final
 
 from typing_extensions import override
 
-from flowrig.engine.calls import DONE, NO_CAUSE, NOT_APPLIED, Call, Reply
+from flowrig.engine.calls import DONE, NO_CAUSE, NOT_APPLIED, TIMED_OUT, Call, Reply
 from flowrig.engine.clock import NORMAL
 from flowrig.engine.deliveries import Delivery
 from flowrig.engine.records import OPEN, Recorder
@@ -27,7 +27,6 @@ from flowrig.rules.retry import (
 from flowrig.scenario.steps import EndpointStep
 from flowrig.scenario.templates import fill
 
-_NO_ANSWER: Final = Reply(TIMEOUT, NOT_APPLIED, lambda key: 0)
 _NOT_SENT: Final = Reply(CIRCUIT_OPEN, NOT_APPLIED, lambda key: 0)
 
 
@@ -133,7 +132,7 @@ class EndpointBehaviour(DeliveringBehaviour):
             self.work(delivery)
 
     def _give_up(self, call: Call) -> None:
-        self.answered(call, _NO_ANSWER)
+        self.answered(call, TIMED_OUT)
 
     def _stop_unsent(self, call: Call) -> None:
         self.answered(call, _NOT_SENT)
